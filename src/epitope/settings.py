@@ -47,14 +47,14 @@ class Thresholds(Section):
     scan_ports: int = 20
     sweep_hosts: int = 15
     fan_out_hosts: int = 10
-    flood_packets: int = 2000
+    flood_packets: int = 1000
     flood_packets_per_second: int = 200
     slow_connections: int = 20
     guesses: int = 10
     tunnel_names: int = 20
     tunnel_echoes: int = 10
     beacon_contacts: int = 15
-    upload_megabytes: int = 200
+    upload_megabytes: int = 50
 
 
 @dataclass(frozen=True)

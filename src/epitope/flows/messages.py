@@ -39,7 +39,7 @@ LAYOUTS: dict[Kind, tuple[tuple[str, ...], tuple[str, ...]]] = {
     Kind.LOGIN: (("", "", "attempts", "secret_tag"), ("user",)),
     Kind.ARP: (("", "", "is_reply", "was_asked"), ()),
     Kind.DHCP: ((), ("host_name",)),
-    Kind.ECHO: (("size", "is_reply", "unlike_request", "holds_ip"), ()),
+    Kind.ECHO: (("size", "payload_tag", "unlike_request", "holds_ip"), ()),
 }
 
 

@@ -1,5 +1,6 @@
 """ICMP echoes whose payload says something new. An ordinary ping repeats one pattern, after a timestamp."""
 
+from epitope.kernels.hashing import hash_bytes
 from epitope.kernels.jit import Bytes, Record, kernel
 from epitope.kernels.octets import be16, copy, u8
 from epitope.protocols.outbox import Kind, emit
@@ -38,4 +39,5 @@ def parse(out: Record, session: Record, packet: Record, data: Bytes) -> None:
         session.user_length = len(pattern)
     holds_ip = _holds_ip_packet(data, size)
     if novel or unlike_request or holds_ip:
-        emit(out, session, Kind.ECHO, (size, 1 if is_reply else 0, 1 if unlike_request else 0, 1 if holds_ip else 0))
+        tag = hash_bytes(out.key, 0, pattern if novel else data[: TIMESTAMP_BYTES + LONGEST_USER])
+        emit(out, session, Kind.ECHO, (size, tag, 1 if unlike_request else 0, 1 if holds_ip else 0))

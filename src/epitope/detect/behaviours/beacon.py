@@ -1,0 +1,91 @@
+"""A host calling one service at regular intervals: in new connections, answered or not, or inside one connection.
+
+Timing alone cannot tell malware from a polite poller, so a beacon is low unless its destination is odd too.
+"""
+
+from collections.abc import Iterator
+
+import polars as pl
+
+from epitope.detect.detector import SECONDS, Context, Detector, is_unicast
+from epitope.detect.windows import Tally, having
+from epitope.incidents.model import Incident, Kind, Severity
+from epitope.incidents.traffic import Traffic
+from epitope.wording import duration
+
+col = pl.col
+CHANNEL = ["src_ip", "dest_ip", "proto", "dest_port"]
+# Names, time, addresses, discovery, monitoring and logging are periodic by design.
+PERIODIC_PORTS = (53, 67, 68, 123, 137, 138, 161, 162, 500, 514, 546, 547, 1900, 3702, 4500, 5351, 5353, 5355)
+PERIODIC_APPS = ["dns", "mdns", "ntp", "dhcp", "stun", "bittorrent"]
+# Update and connectivity services, under domains where strangers cannot host anything.
+UPDATERS = (
+    ".windowsupdate.com", ".update.microsoft.com", ".mp.microsoft.com", ".msftconnecttest.com", ".msftncsi.com", ".apple.com",
+    ".ubuntu.com", ".debian.org", ".fedoraproject.org", ".mozilla.com", ".mozilla.org", ".firefox.com", ".gstatic.com", ".gvt1.com",
+)
+COMMON_PORTS = (80, 443, 465, 587, 853, 993, 995, 1883, 5222, 5223, 5228, 8883)
+POLLED_PORTS = (88, 102, 135, 139, 389, 445, 502, 631, 1433, 1883, 2049, 3306, 5432, 5683, 6379, 9100, 10050, 10051)
+SMALLEST_MESSAGE = 100  # inside a connection, anything less is a keep-alive
+POPULAR = 4  # clients
+
+CALLS = Tally(
+    "slices",
+    seconds=1,
+    where=pl.when(col("index") == 0)
+    .then(col("pkts_toserver") > 0)
+    .otherwise((col("quiet_before") >= 3) & (col("payload_toserver") >= SMALLEST_MESSAGE))
+    & ~col("dest_port").is_in(PERIODIC_PORTS)
+    & ~col("app_proto").is_in(PERIODIC_APPS).fill_null(False),
+    columns={"opened": col("index") == 0, "answered": ~col("state").is_in(["unanswered", "rejected"])},
+    by=["dest_ip"],
+    each=["src_ip", "proto", "dest_port"],
+    sums=["opened", "payload_toserver"],
+    highest=["answered"],
+)
+
+
+def _steady(value: pl.Expr, slack: float) -> pl.Expr:
+    return ((value - value.median()).abs() <= 0.55 * value.median() + slack).mean()
+
+
+def judge(counts: pl.DataFrame, context: Context) -> Iterator[Incident]:
+    least, gap = context.thresholds.beacon_contacts, col("gap")
+    calls = having(counts.drop_nulls("src_ip"), CHANNEL, (pl.len() >= least) & (SECONDS >= 60)).filter(is_unicast("dest_ip"))
+    calls = calls.sort(*CHANNEL, "first").with_columns(gap=col("first").diff().over(CHANNEL).dt.total_microseconds() / 1e6)
+    # One call may be several connections close together.
+    calls = calls.filter(gap.is_null() | (gap >= (gap.quantile(0.9).over(CHANNEL) / 10).clip(0.9, 5)))
+    channels = calls.group_by(CHANNEL).agg(
+        col("opened").sum(), col("answered").mean(), col("first").min(), col("last").max(),
+        calls=pl.len(), seconds=SECONDS, period=gap.median(), regular=_steady(gap, 0), alike=_steady(col("payload_toserver"), 64),
+        jitter=(gap - gap.median()).abs().quantile(0.8) / gap.median(),
+    )
+    beacons = channels.filter(col("calls") >= least, col("period") >= 2, col("regular") >= 0.8, col("alike") >= 0.7)
+    beacons = beacons.with_columns(clients=col("src_ip").n_unique().over("dest_ip", "dest_port"))
+    names = context.site.names_of(set(beacons["dest_ip"]))
+    for row in beacons.iter_rows(named=True):
+        actor, target, port, name = row["src_ip"], row["dest_ip"], row["dest_port"], names.get(row["dest_ip"])
+        inside, unanswered = row["opened"] < row["calls"] / 2, row["answered"] < 0.2
+        outbound = context.site.is_outbound(actor, target)
+        odd = outbound and not name and (port not in COMMON_PORTS or not inside) and row["calls"] >= 2 * least and row["seconds"] >= 1800
+        local_chatter = context.site.is_home(target) and not outbound and port in POLLED_PORTS
+        if f".{name}".endswith(UPDATERS) or (not odd and (row["clients"] >= POPULAR or local_chatter)):
+            continue
+        how = "inside one connection" if inside else "though it never answers" if unanswered else "in new connections"
+        yield Incident(
+            Kind.BEACON,
+            Severity.MEDIUM if odd else Severity.LOW,
+            f"{actor} calls {name or target} at regular intervals",
+            f"{actor} contacted {row['proto']} port {port} of {name or target} {row['calls']:,} times in {duration(row['seconds'])}, "
+            f"about every {duration(row['period'])} (give or take {row['jitter']:.0%}), {how}."
+            + (" No name was seen for that address." if odd else ""),
+            [actor],
+            [target],
+            Traffic(row["first"], row["last"], (actor,), (target,), (row["proto"],), (port,)),
+            max(row["opened"], 1),
+            ["T1071"],
+            evidence={"contacts": row["calls"], "period_seconds": round(row["period"], 1)},
+            domain=name,
+        )
+
+
+DETECTOR = Detector(CALLS, judge)

@@ -1,0 +1,56 @@
+"""What every detector is made of."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any
+
+import polars as pl
+
+from epitope.detect.windows import Tally
+from epitope.incidents.model import Incident
+from epitope.incidents.network import Site
+from epitope.incidents.traffic import Traffic
+from epitope.settings import Thresholds
+from epitope.wording import duration
+
+col = pl.col
+
+
+@dataclass(frozen=True)
+class Context:
+    thresholds: Thresholds
+    site: Site
+
+
+@dataclass(frozen=True)
+class Detector:
+    tally: Tally
+    judge: Callable[[pl.DataFrame, Context], Iterable[Incident]]
+
+
+def is_unicast(address: str) -> pl.Expr:
+    return ~col(address).str.contains(r"^(22[4-9]\.|2[3-5]\d\.|ff[0-9a-f]{2}:|0\.0\.0\.0$)|\.255$")
+
+
+def span(counts: pl.DataFrame) -> tuple[datetime, datetime]:
+    return counts.select(col("first").min(), col("last").max()).row(0)
+
+
+def lasting(counts: pl.DataFrame) -> str:
+    first, last = span(counts)
+    return duration((last - first).total_seconds())
+
+
+def total(counts: pl.DataFrame, measure: str = "count") -> int:
+    return int(counts[measure].sum())
+
+
+def traffic_of(counts: pl.DataFrame, **given: Any) -> Traffic:
+    """The traffic that some counts came from, as narrowly as their keys allow."""
+    keys = {"clients": "src_ip", "servers": "dest_ip", "protos": "proto", "ports": "dest_port"}
+    found = {name: tuple(counts[key].unique().head(64)) for name, key in keys.items() if key in counts.columns}
+    return Traffic(*span(counts), **found | given)
+
+
+SECONDS = (col("last").max() - col("first").min()).dt.total_microseconds() / 1e6

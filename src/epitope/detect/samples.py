@@ -1,0 +1,68 @@
+"""Whole flows, kept until the incidents are known, so that each can have a sample and the rest can stand for normal."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack
+
+import polars as pl
+
+from epitope.detect.spill import Spill
+from epitope.flows.schema import FLOW_SCHEMA
+from epitope.incidents.model import Incident
+
+col = pl.col
+FLOWS_IN_MEMORY = 1 << 18
+MOST_ALIKE = 2048  # per batch, so that a flood does not fill the disk
+FLOWS_PER_INCIDENT = 500
+LOT = col("flow_id").hash()  # taking the lowest lots gives the same sample in any order
+ALIKE = ("dest_ip", "dest_port", "proto", "state")
+
+
+def drawn(flows: pl.DataFrame, most: int) -> pl.DataFrame:
+    return flows.bottom_k(most, by=LOT) if len(flows) > most else flows
+
+
+def _in_order(parts: list[pl.DataFrame], most: int) -> pl.DataFrame:
+    return drawn(pl.concat([FLOW_SCHEMA.to_frame(), *parts]), most).sort("start", "flow_id")
+
+
+class FlowSamples:
+    def __init__(self, cleanup: ExitStack) -> None:
+        self._held: list[pl.DataFrame] = []
+        self._spill = Spill(cleanup)
+        self._count = 0
+
+    def add(self, flows: pl.DataFrame) -> None:
+        kinds = flows.select(pl.struct(ALIKE).hash()).to_series()
+        if len(flows) and kinds.unique_counts().max() > MOST_ALIKE:  # type: ignore[operator]
+            flows = flows.filter(LOT.rank("ordinal").over(ALIKE) <= MOST_ALIKE)
+        self._count += len(flows)
+        if self._count <= FLOWS_IN_MEMORY:
+            self._held.append(flows)
+        else:
+            self._spill.put(0, flows)
+
+    def _all(self) -> Iterator[pl.DataFrame]:
+        yield from self._held
+        yield from self._spill.get(0)
+
+    def of_incidents(self, incidents: Sequence[Incident]) -> dict[str, pl.DataFrame]:
+        parts: dict[str, list[pl.DataFrame]] = {incident.id: [] for incident in incidents}
+        hosts = list({host for each in incidents for host in each.traffic.clients or each.traffic.servers})
+        for flows in self._all() if incidents else ():
+            near = flows.filter(col("src_ip").is_in(hosts) | col("dest_ip").is_in(hosts))
+            masks = near.select(each.traffic.flows().alias(each.id) for each in incidents)
+            for incident in incidents:
+                if masks[incident.id].any():
+                    own = near.filter(masks[incident.id])
+                    own = own if incident.focus is None else own.filter(incident.focus)
+                    parts[incident.id] = [drawn(pl.concat([*parts[incident.id], own]), FLOWS_PER_INCIDENT)]
+        return {name: _in_order(found, FLOWS_PER_INCIDENT) for name, found in parts.items()}
+
+    def outside(self, incidents: Sequence[Incident], most: int) -> pl.DataFrame:
+        """A sample of the flows that are in none of the incidents."""
+        innocent = ~pl.any_horizontal(False, *(incident.traffic.flows() for incident in incidents))
+        kept, highest = FLOW_SCHEMA.to_frame(), 2**64 - 1
+        for flows in self._all():
+            kept = drawn(pl.concat([kept, flows.filter(LOT <= highest).filter(innocent)]), most)
+            highest = kept.select(LOT.max()).item() if len(kept) == most else highest
+        return _in_order([kept], most)

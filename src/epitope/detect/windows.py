@@ -1,0 +1,124 @@
+"""Counting in mergeable buckets of record time. Rows may come in any order and any batches: the counts are the same."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass, field
+
+import polars as pl
+
+from epitope.detect.spill import Spill
+from epitope.flows.schema import Batch
+
+col = pl.col
+ROWS_IN_MEMORY = 200_000
+PILES = 64
+
+
+@dataclass(frozen=True, eq=False)
+class Tally:
+    """What to count. A row of counts has the keys, `bucket`, `count`, `first`, `last` and the measures."""
+
+    frame: str
+    seconds: int
+    by: Sequence[str]  # a group is always judged whole
+    each: Sequence[str] = ()  # details, kept apart so that they can be counted distinctly
+    where: pl.Expr | bool = True
+    columns: dict[str, pl.Expr] = field(default_factory=dict)  # computed after `where`
+    sums: Sequence[str] = ()
+    highest: Sequence[str] = ()
+    lowest: Sequence[str] = ()
+    # Per group and bucket. Those with the lowest hashes are kept, and the rest are summed in a row with null details.
+    most_details: int = 1 << 17
+    explode: str | None = None
+
+
+class Window:
+    """The counts of one tally."""
+
+    def __init__(self, tally: Tally, cleanup: ExitStack, rows_in_memory: int = ROWS_IN_MEMORY) -> None:
+        self._tally, self._most_rows = tally, rows_in_memory
+        self._group = [*tally.by, "bucket"]
+        self._parts: list[pl.DataFrame] = []
+        self._spill = Spill(cleanup)
+        self.was_capped = False
+
+    def count(self, batch: Batch) -> pl.LazyFrame | None:
+        """The query for a batch's counts, which the caller runs and gives to `add`."""
+        tally = self._tally
+        if tally.frame not in batch.frames:
+            return None
+        rows = batch.frames[tally.frame].lazy().filter(tally.where).with_columns(**tally.columns)
+        first, last = ("time", "time") if "time" in batch.frames[tally.frame].columns else ("start", "end")
+        return (rows.explode(tally.explode) if tally.explode else rows).select(
+            *tally.by,
+            (col(first).dt.epoch("s") // tally.seconds).alias("bucket"),
+            *tally.each,
+            pl.lit(1, pl.Int64).alias("count"),
+            *(col(name).cast(pl.Int64) for name in tally.sums),
+            col(first).alias("first"),
+            *tally.lowest,
+            col(last).alias("last"),
+            *tally.highest,
+        )
+
+    def add(self, counts: pl.DataFrame) -> None:
+        self._parts.append(counts)
+        if sum(map(len, self._parts)) > self._most_rows:
+            self._parts = [self._merged(self._parts)]
+            if len(self._parts[0]) > self._most_rows // 2:
+                self._set_aside()
+
+    def read(self) -> Iterator[pl.DataFrame]:
+        """All counts, in frames that each hold whole groups."""
+        if not self._spill:
+            self._parts = [self._merged(self._parts)] if self._parts else []
+            yield from (part for part in self._parts if len(part))
+            return
+        self._set_aside()
+        held: list[pl.DataFrame] = []
+        for pile in range(PILES):
+            for part in self._spill.get(pile):
+                held.append(part)
+                if sum(map(len, held[1:])) > max(self._most_rows, len(held[0])):
+                    held = [self._merged(held)]
+            if held and (pile == PILES - 1 or sum(map(len, held)) > self._most_rows):
+                yield self._merged(held)
+                held = []
+
+    def _set_aside(self) -> None:
+        if self._parts:
+            piled = pl.concat(self._parts).with_columns(pile=pl.struct(self._tally.by).hash() % PILES)
+            for (pile,), part in piled.partition_by("pile", as_dict=True, include_key=False).items():
+                self._spill.put(pile, part)
+        self._parts = []
+
+    def _merged(self, parts: list[pl.DataFrame]) -> pl.DataFrame:
+        tally = self._tally
+        measures = col("count", *tally.sums).sum(), col("first", *tally.lowest).min(), col("last", *tally.highest).max()
+        counts = pl.concat(parts).group_by(*self._group, *tally.each).agg(measures)
+        if not tally.each or len(counts) <= tally.most_details:
+            return counts
+        if counts.group_by(self._group).len()["len"].max() <= tally.most_details:  # type: ignore[operator]
+            return counts
+        self.was_capped = True
+        is_rest = pl.all_horizontal(col(tally.each).is_null())
+        place = pl.when(~is_rest).then(pl.struct(tally.each).hash()).rank("ordinal").over(self._group)
+        kept = counts.with_columns(kept=place <= tally.most_details)
+        return kept.with_columns(pl.when("kept").then(col(tally.each))).group_by(*self._group, *tally.each).agg(measures)
+
+
+def with_episodes(counts: pl.DataFrame, by: Sequence[str], apart: int = 1) -> pl.DataFrame:
+    """Number each run of buckets that are at most `apart` from the next, so that one activity is judged as one."""
+    begins = pl.any_horizontal(col("bucket").diff() > apart, *(col(key).ne_missing(col(key).shift()) for key in by))
+    return counts.sort(*by, "bucket").with_columns(episode=begins.fill_null(True).cum_sum())
+
+
+def having(counts: pl.DataFrame, by: Sequence[str], condition: pl.Expr) -> pl.DataFrame:
+    """The rows of the groups that meet a condition: a cheap first cut, before any sorting."""
+    wanted = counts.group_by(by).agg(wanted=condition).filter("wanted")
+    return counts.join(wanted, list(by), "semi", nulls_equal=True)
+
+
+def busiest(counts: pl.DataFrame, key: str, weight: str = "count") -> list:  # type: ignore[type-arg]
+    totals = counts.drop_nulls(key).group_by(key).agg(col(weight).sum())
+    return totals.sort(weight, key, descending=[True, False])[key].to_list()

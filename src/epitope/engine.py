@@ -1,0 +1,125 @@
+"""The pipeline: batches in, ranked incidents out. It reads no input and no state, and takes its time from the records."""
+
+import time
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, field
+
+import polars as pl
+
+from epitope.detect import names, overview
+from epitope.detect.anomalies import anomaly_detector, outliers
+from epitope.detect.baseline import Baseline
+from epitope.detect.behaviours import BEHAVIOURS
+from epitope.detect.detector import Context, Detector
+from epitope.detect.samples import FlowSamples
+from epitope.detect.signatures import Signature, hits, signature_detector
+from epitope.detect.windows import Tally, Window
+from epitope.flows.schema import Batch
+from epitope.incidents.grouping import group
+from epitope.incidents.model import Incident, Stage, by_urgency
+from epitope.incidents.network import Site
+from epitope.incidents.ranking import rank
+from epitope.incidents.suppression import Suppression, suppress
+from epitope.settings import Settings
+
+LEAST_FAMILIAR = 0.2  # the share of flows that must touch a host that the baseline knows
+
+
+@dataclass(frozen=True)
+class Knowledge:
+    """What was learned or decided before this traffic."""
+
+    signatures: Sequence[Signature] = ()
+    baseline: Baseline | None = None
+    suppressions: Sequence[Suppression] = ()
+
+
+@dataclass
+class StageCounts:
+    flows: int = 0
+    hits: int = 0
+    findings: int = 0
+    seconds: float = 0.0
+
+
+@dataclass
+class Verdict:
+    incidents: list[Incident]
+    suppressed: list[tuple[str, str]]
+    notices: list[str] = field(default_factory=list)
+
+
+class Engine(ExitStack):
+    """Use it as a context manager, so that its temporary files are closed."""
+
+    def __init__(self, settings: Settings, knowledge: Knowledge, stages: Collection[Stage] = tuple(Stage)) -> None:
+        super().__init__()
+        self._settings, self._knowledge = settings, knowledge
+        self._detectors: dict[Stage, Sequence[Detector]] = {}
+        if Stage.BEHAVIOURS in stages:
+            self._detectors[Stage.BEHAVIOURS] = BEHAVIOURS
+        if Stage.LEARNED in stages and knowledge.signatures:
+            self._detectors[Stage.LEARNED] = [signature_detector(knowledge.signatures)]
+        if Stage.BASELINE in stages and knowledge.baseline:
+            self._detectors[Stage.BASELINE] = [anomaly_detector(knowledge.baseline)]
+        tallies = [detector.tally for detectors in self._detectors.values() for detector in detectors]
+        self.windows = {tally: Window(tally, self) for tally in (*tallies, *names.TALLIES, overview.TIMELINE, *overview.HOSTS)}
+        self.samples = FlowSamples(self)
+        self.rows: Counter[str] = Counter()
+        self.stages = {stage: StageCounts() for stage in self._detectors}
+        self.site = Site(settings.home_net, lambda hosts: names.names_of(hosts, self.windows, settings.assets))
+        self._familiar = 0
+
+    def add(self, batch: Batch) -> None:
+        self.rows.update({name: len(frame) for name, frame in batch.frames.items()})
+        flows, frames = batch.flows, dict(batch.frames)
+        self.samples.add(flows)
+        if Stage.LEARNED in self.stages:
+            with self._timed(Stage.LEARNED, len(flows)) as counts:
+                frames["hits"], flows = hits(flows, self._knowledge.signatures)
+                counts.hits += len(frames["hits"])
+        if Stage.BASELINE in self.stages and (baseline := self._knowledge.baseline):
+            with self._timed(Stage.BASELINE, len(flows)) as counts:
+                self._familiar += batch.flows.select(baseline.familiar().sum()).item()
+                frames["outliers"] = outliers(flows, baseline)
+                counts.hits += len(frames["outliers"])
+        with self._timed(Stage.BEHAVIOURS, len(batch.flows)):
+            queries = {window: query for window in self.windows.values() if (query := window.count(Batch(frames))) is not None}
+            for window, counted in zip(queries, pl.collect_all(queries.values(), engine="in-memory"), strict=True):
+                window.add(counted)
+
+    def conclude(self) -> Verdict:
+        notices, findings = [], []
+        if Stage.BASELINE in self.stages and self._familiar < LEAST_FAMILIAR * self.rows["flows"]:
+            notices.append("The baseline describes another network, so it was left out.")
+            del self.stages[Stage.BASELINE]
+        for stage in self.stages:
+            with self._timed(stage, 0) as counts:
+                found = list(self._judge(self._detectors[stage]))
+                counts.findings = len(found)
+                findings += found
+        incidents, suppressed = suppress(group(sorted(findings, key=by_urgency)), self._knowledge.suppressions)
+        incidents = rank(incidents, self.site)
+        known = self.site.names_of({host for each in incidents for host in (*each.actors, *each.targets)})
+        for incident in incidents:
+            incident.names = {host: known[host] for host in (*incident.actors, *incident.targets) if host in known}
+        return Verdict(incidents, suppressed, notices)
+
+    def _judge(self, detectors: Sequence[Detector]) -> Iterator[Incident]:
+        context = Context(self._settings.thresholds, self.site)
+        sharing: dict[Tally, list[Detector]] = defaultdict(list)
+        for detector in detectors:
+            sharing[detector.tally].append(detector)
+        for tally, judges in sharing.items():
+            for counts in self.windows[tally].read():
+                for detector in judges:
+                    yield from detector.judge(counts, context)
+
+    @contextmanager
+    def _timed(self, stage: Stage, flows: int) -> Iterator[StageCounts]:
+        counts, started = self.stages.get(stage, StageCounts()), time.perf_counter()
+        yield counts
+        counts.flows += flows
+        counts.seconds += time.perf_counter() - started

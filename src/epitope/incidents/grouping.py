@@ -1,0 +1,84 @@
+"""One incident per activity: findings that describe the same traffic become one."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from datetime import timedelta
+
+from epitope.incidents.model import Incident, Kind, Stage
+
+NEAR = timedelta(seconds=30)
+PROBING = (Kind.PORT_SCAN, Kind.HOST_SWEEP)
+
+
+def _meet(some: Iterable[object], others: Iterable[object]) -> bool:
+    """Whether two lists share a member. An empty list stands for anything."""
+    first, second = set(some), set(others)
+    return not first or not second or bool(first & second)
+
+
+def _at_once(first: Incident, second: Incident) -> bool:
+    return first.first_seen <= second.last_seen + NEAR and second.first_seen <= first.last_seen + NEAR
+
+
+def _same_traffic(first: Incident, second: Incident) -> bool:
+    fields = ("clients", "servers", "protos", "ports")
+    return _at_once(first, second) and all(_meet(getattr(first.traffic, f), getattr(second.traffic, f)) for f in fields)
+
+
+def _is_reaction(finding: Incident, cause: Incident) -> bool:
+    """A victim's resets and ICMP errors, sent back to the attacker."""
+    sent_back = set(finding.targets) <= set(cause.actors) and _meet(finding.actors, cause.traffic.servers)
+    return sent_back and _at_once(finding, cause) and "replies" in finding.evidence and "replies" not in cause.evidence
+
+
+def _is_explained_by(finding: Incident, other: Incident) -> bool:
+    if finding.kind == Kind.FLOOD and other.kind in PROBING and _same_traffic(finding, other):
+        return int(other.evidence.get("packets", 0)) >= int(finding.evidence["packets"]) / 2
+    if finding.kind == Kind.FLOOD and _is_reaction(finding, other):
+        return other.kind in (*PROBING, Kind.FLOOD)
+    if finding.kind == Kind.FLOOD and finding.evidence["type"] == "connection":
+        return other.kind in (Kind.PASSWORD_GUESSING, Kind.SLOW_HTTP) and _same_traffic(finding, other)
+    if finding.kind == Kind.DNS_TUNNEL == other.kind and finding.domain == other.domain:  # a resolver passing it on
+        return finding.actors[0] in other.targets and other.actors[0] not in finding.targets and _at_once(finding, other)
+    if finding.kind == Kind.EXFILTRATION:
+        return other.kind == Kind.FLOOD and _same_traffic(finding, other)
+    if finding.kind == Kind.BEACON:
+        steady = other.kind not in (Kind.BEACON, Kind.EXFILTRATION, Kind.LEARNED, Kind.ANOMALY, *PROBING)
+        return steady and _same_traffic(finding, other)
+    return False
+
+
+def _absorbs(named: Incident, finding: Incident) -> bool:
+    """Whether a signature's hits or an anomaly are only another view of a named activity."""
+    if finding.kind == Kind.ANOMALY and named.kind != Kind.ANOMALY and _is_reaction_traffic(finding, named):
+        return True
+    order = {Kind.ANOMALY: 2, Kind.LEARNED: 1}
+    return order.get(finding.kind, 0) > order.get(named.kind, 0) and _same_traffic(finding, named)
+
+
+def _is_reaction_traffic(finding: Incident, cause: Incident) -> bool:
+    is_icmp = set(finding.traffic.protos) <= {"ICMP", "IPv6-ICMP"}
+    return is_icmp and set(finding.targets) <= set(cause.actors) and _at_once(finding, cause)
+
+
+def group(findings: list[Incident]) -> list[Incident]:
+    by_host: dict[str, list[Incident]] = defaultdict(list)
+    for finding in findings:
+        if finding.kind != Kind.ANOMALY:
+            for host in {*finding.actors, *finding.targets}:
+                by_host[host].append(finding)
+
+    def neighbours(finding: Incident) -> list[Incident]:
+        near = {each.id: each for host in (*finding.actors, *finding.targets) for each in by_host[host]}
+        return [each for each in near.values() if each is not finding]
+
+    dropped = {each.id for each in findings if any(_is_explained_by(each, other) for other in neighbours(each))}
+    for finding in sorted(findings, key=lambda each: Stage.LEARNED in each.stages):
+        named = next((each for each in neighbours(finding) if each.id not in dropped and _absorbs(each, finding)), None)
+        if named:
+            dropped.add(finding.id)
+            named.stages = sorted({*named.stages, *finding.stages}, key=list(Stage).index)
+            named.signatures = sorted({*named.signatures, *finding.signatures})
+            if finding.kind == Kind.LEARNED and finding.severity.rank > named.severity.rank:
+                named.severity = finding.severity
+    return [finding for finding in findings if finding.id not in dropped]

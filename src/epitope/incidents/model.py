@@ -1,0 +1,115 @@
+"""An incident. A detector's finding is one too, until ranking has merged, folded and weighed it."""
+
+import hashlib
+from dataclasses import asdict, dataclass, field
+from datetime import datetime
+from enum import StrEnum
+from typing import Any, Self
+
+import polars as pl
+
+from epitope.incidents.traffic import Traffic
+
+MOST_LISTED = 32
+
+
+class Severity(StrEnum):
+    LOW = "low"
+    MEDIUM = "medium"
+    HIGH = "high"
+    CRITICAL = "critical"
+
+    @property
+    def rank(self) -> int:
+        return list(Severity).index(self)
+
+    def raised(self) -> "Severity":
+        return list(Severity)[min(self.rank + 1, Severity.CRITICAL.rank)]
+
+
+class Kind(StrEnum):
+    PORT_SCAN = "port_scan"
+    HOST_SWEEP = "host_sweep"
+    FLOOD = "flood"
+    SLOW_HTTP = "slow_http"
+    PASSWORD_GUESSING = "password_guessing"
+    DNS_TUNNEL = "dns_tunnel"
+    ICMP_TUNNEL = "icmp_tunnel"
+    BEACON = "beacon"
+    ARP_SPOOF = "arp_spoof"
+    EXFILTRATION = "exfiltration"
+    LEARNED = "learned"
+    ANOMALY = "anomaly"
+
+
+class Stage(StrEnum):
+    BEHAVIOURS = "behaviours"
+    LEARNED = "learned"
+    BASELINE = "baseline"
+
+
+class Status(StrEnum):
+    OPEN = "open"
+    CONFIRMED = "confirmed"
+    DISMISSED = "dismissed"
+
+
+@dataclass
+class Incident:
+    kind: Kind
+    severity: Severity
+    title: str
+    explanation: str
+    actors: list[str]  # busiest first
+    targets: list[str]
+    traffic: Traffic
+    flows: int
+    techniques: list[str] = field(default_factory=list)
+    stages: list[Stage] = field(default_factory=lambda: [Stage.BEHAVIOURS])
+    evidence: dict[str, int | float | str] = field(default_factory=dict)
+    signatures: list[str] = field(default_factory=list)
+    domain: str | None = None
+    names: dict[str, str] = field(default_factory=dict)  # of actors and targets
+    actor_count: int = 0
+    target_count: int = 0
+    id: str = ""
+    status: Status = Status.OPEN
+    # Narrows the traffic to the flows that are the attack itself. It is not stored.
+    focus: pl.Expr | None = field(default=None, compare=False, repr=False)
+
+    def __post_init__(self) -> None:
+        self.actor_count, self.actors = self.actor_count or len(self.actors), self.actors[:MOST_LISTED]
+        self.target_count, self.targets = self.target_count or len(self.targets), self.targets[:MOST_LISTED]
+        if not self.id:
+            content = (str(self.kind), self.title, self.actors, self.targets, self.traffic.ports, self.first_seen.isoformat())
+            self.id = hashlib.sha256(repr(content).encode()).hexdigest()[:12]
+
+    @property
+    def first_seen(self) -> datetime:
+        return self.traffic.start
+
+    @property
+    def last_seen(self) -> datetime:
+        return self.traffic.end
+
+    def attack_flows(self) -> pl.Expr:
+        return self.traffic.flows() if self.focus is None else self.traffic.flows() & self.focus
+
+    def to_json(self) -> dict[str, Any]:
+        fields = {"id": self.id} | {name: value for name, value in vars(self).items() if name != "focus"}
+        traffic = asdict(self.traffic)
+        span = {"first_seen": traffic.pop("start").isoformat(), "last_seen": traffic.pop("end").isoformat()}
+        return fields | span | {"traffic": traffic, "wireshark_filter": self.traffic.wireshark()}
+
+    @classmethod
+    def from_json(cls, stored: dict[str, Any]) -> Self:
+        fields = {name: value for name, value in stored.items() if name != "wireshark_filter"}
+        span = (datetime.fromisoformat(fields.pop(name)) for name in ("first_seen", "last_seen"))
+        fields["traffic"] = Traffic(next(span), next(span), **fields["traffic"])
+        fields["stages"] = [Stage(stage) for stage in fields["stages"]]
+        enums = {"kind": Kind, "severity": Severity, "status": Status}
+        return cls(**fields | {name: enum(fields[name]) for name, enum in enums.items()})
+
+
+def by_urgency(incident: Incident) -> tuple[int, int, datetime, str]:
+    return -incident.severity.rank, -incident.flows, incident.first_seen, incident.id

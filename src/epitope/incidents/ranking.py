@@ -1,0 +1,116 @@
+"""Keeping the list short and in order: background noise is folded, and independent evidence raises severity."""
+
+from collections import Counter, defaultdict
+from dataclasses import replace
+from statistics import median
+
+from epitope.incidents.model import Incident, Kind, Severity, by_urgency
+from epitope.incidents.network import Site
+from epitope.incidents.traffic import Traffic
+from epitope.wording import counted, listed
+
+BACKGROUND = {Kind.PORT_SCAN: "port scans", Kind.HOST_SWEEP: "sweeps", Kind.PASSWORD_GUESSING: "password guessing"}
+BACKGROUND_ACTORS = 4  # this many strangers doing the same to one host is the Internet's weather
+STANDS_OUT = 20  # times the median
+MOST_STANDING_OUT = 2
+
+# Kinds in one group rest on the same features, and so count once.
+EVIDENCE_GROUPS = {
+    Kind.PORT_SCAN: "probing",
+    Kind.HOST_SWEEP: "probing",
+    Kind.FLOOD: "volume",
+    Kind.EXFILTRATION: "volume",
+    Kind.SLOW_HTTP: "volume",
+}
+
+
+def _folded(parts: list[Incident], title: str, explanation: str) -> Incident:
+    parts = sorted(parts, key=by_urgency)
+    actors, targets = (list(dict.fromkeys(host for part in parts for host in getattr(part, side))) for side in ("actors", "targets"))
+
+    def union(name: str) -> tuple:  # type: ignore[type-arg]
+        each = [getattr(part.traffic, name) for part in parts]
+        return tuple(value for values in each for value in values) if all(each) else ()
+
+    span = min(part.first_seen for part in parts), max(part.last_seen for part in parts)
+    traffic = Traffic(*span, union("clients"), union("servers"), union("protos"), union("ports"))
+    return replace(
+        parts[0],
+        id="",
+        severity=Severity.LOW,
+        title=title,
+        explanation=explanation,
+        actors=actors,
+        targets=targets,
+        actor_count=0,
+        target_count=0,
+        domain=None,
+        traffic=traffic,
+        flows=sum(part.flows for part in parts),
+        evidence={"folded": len(parts)},
+        stages=sorted({stage for part in parts for stage in part.stages}),
+        names={host: name for part in parts for host, name in part.names.items()},
+    )
+
+
+def _fold_background(incidents: list[Incident], site: Site) -> list[Incident]:
+    def from_outside(incident: Incident) -> bool:
+        unsuccessful = incident.severity.rank <= Severity.MEDIUM.rank
+        return incident.kind in BACKGROUND and unsuccessful and not site.is_home(incident.actors[0])
+
+    outside = [each for each in incidents if from_outside(each)]
+    strangers = Counter(target for _, target in {(each.actors[0], target) for each in outside for target in each.targets})
+    noise: dict[Kind, list[Incident]] = defaultdict(list)
+    for incident in sorted(outside, key=by_urgency):
+        if any(strangers[target] >= BACKGROUND_ACTORS for target in incident.targets):
+            noise[incident.kind].append(incident)
+    for kind, parts in noise.items():
+        usual = median(part.flows for part in parts)
+        parts = [p for place, p in enumerate(parts) if place >= MOST_STANDING_OUT or p.flows < STANDS_OUT * usual]
+        sources, targets = {part.actors[0] for part in parts}, sorted({t for part in parts for t in part.targets})
+        explanation = (
+            f"{counted(len(sources), 'outside address', 'outside addresses')} made "
+            f"{counted(sum(part.flows for part in parts), 'connection')} to {listed(targets)}. "
+            "Any host that the Internet can reach gets this."
+        )
+        gone = {part.id for part in parts}
+        incidents = [each for each in incidents if each.id not in gone]
+        incidents.append(_folded(parts, f"Background {BACKGROUND[kind]} from the Internet", explanation))
+    return incidents
+
+
+def _fold_faint(incidents: list[Incident]) -> list[Incident]:
+    """A host's low beacons are one line, and so are its low anomalies."""
+    faint: dict[tuple[Kind, str], list[Incident]] = defaultdict(list)
+    for incident in sorted(incidents, key=by_urgency):
+        if incident.severity == Severity.LOW and incident.kind in (Kind.BEACON, Kind.ANOMALY):
+            faint[incident.kind, incident.actors[0]].append(incident)
+    gone, folded = set(), []
+    for (kind, actor), parts in faint.items():
+        if len(parts) > 1:
+            title = f"{actor} calls several services at regular intervals" if kind == Kind.BEACON else f"Several kinds of unusual traffic from {actor}"
+            gone |= {part.id for part in parts}
+            folded.append(_folded(parts, title, f"The busiest of {len(parts)}: {parts[0].explanation}"))
+    return [each for each in incidents if each.id not in gone] + folded
+
+
+def _corroborate(incidents: list[Incident]) -> None:
+    by_actor: dict[str, list[Incident]] = defaultdict(list)
+    for incident in incidents:
+        if incident.actor_count == 1:
+            by_actor[incident.actors[0]].append(incident)
+    for actor, own in by_actor.items():
+        # A low finding proves nothing, or every host with a poller would be suspect.
+        serious = {each.kind for each in own if each.severity != Severity.LOW}
+        for incident in own:
+            group = EVIDENCE_GROUPS.get(incident.kind, incident.kind)
+            others = sorted(kind.replace("_", " ") for kind in serious if EVIDENCE_GROUPS.get(kind, kind) != group)
+            if others:
+                incident.severity = incident.severity.raised()
+                incident.explanation += f" Ranked higher because {actor} also shows: {listed(others)}."
+
+
+def rank(incidents: list[Incident], site: Site) -> list[Incident]:
+    incidents = _fold_faint(_fold_background(incidents, site))
+    _corroborate(incidents)
+    return sorted(incidents, key=by_urgency)
