@@ -18,10 +18,11 @@ from epitope.detect.signatures import Signature, hits, signature_detector
 from epitope.detect.windows import Tally, Window
 from epitope.flows.schema import Batch
 from epitope.incidents.grouping import group
-from epitope.incidents.model import Incident, Stage, by_urgency
+from epitope.incidents.model import Incident, by_urgency
 from epitope.incidents.network import Site
 from epitope.incidents.ranking import rank
 from epitope.incidents.suppression import Suppression, suppress
+from epitope.incidents.terms import Stage
 from epitope.settings import Settings
 
 LEAST_FAMILIAR = 0.2  # the share of flows that must touch a host that the baseline knows
@@ -65,7 +66,9 @@ class Engine(ExitStack):
         if Stage.BASELINE in stages and knowledge.baseline:
             self._detectors[Stage.BASELINE] = [anomaly_detector(knowledge.baseline)]
         tallies = [detector.tally for detectors in self._detectors.values() for detector in detectors]
-        self.windows = {tally: Window(tally, self) for tally in (*tallies, *names.TALLIES, overview.TIMELINE, *overview.HOSTS)}
+        self.windows = {
+            tally: Window(tally, self) for tally in (*tallies, *names.TALLIES, overview.TIMELINE, *overview.HOSTS)
+        }
         self.samples = FlowSamples(self)
         self.rows: Counter[str] = Counter()
         self.stages = {stage: StageCounts() for stage in self._detectors}
@@ -86,7 +89,9 @@ class Engine(ExitStack):
                 frames["outliers"] = outliers(flows, baseline)
                 counts.hits += len(frames["outliers"])
         with self._timed(Stage.BEHAVIOURS, len(batch.flows)):
-            queries = {window: query for window in self.windows.values() if (query := window.count(Batch(frames))) is not None}
+            queries = {
+                window: query for window in self.windows.values() if (query := window.count(Batch(frames))) is not None
+            }
             for window, counted in zip(queries, pl.collect_all(queries.values(), engine="in-memory"), strict=True):
                 window.add(counted)
 

@@ -1,6 +1,7 @@
 """Numbers and foreign text, as they appear in sentences."""
 
 from collections.abc import Sequence
+from datetime import datetime
 
 
 def printable(text: str) -> str:
@@ -27,9 +28,13 @@ def volume(count: float) -> str:
 
 
 def listed(items: Sequence[object], total: int | None = None, most: int = 3) -> str:
-    """"a", "a and b", or "a, b, c and 9 more"."""
+    """ "a", "a and b", or "a, b, c and 9 more"."""
     words = [str(item) for item in items[:most]]
     rest = (total or len(items)) - len(words)
     if rest > 0:
         words.append(f"{rest:,} more")
     return " and ".join(filter(None, (", ".join(words[:-1]), *words[-1:])))
+
+
+def moment(time: datetime) -> str:
+    return f"{time:%Y-%m-%d %H:%M:%S} UTC"

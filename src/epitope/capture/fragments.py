@@ -68,7 +68,9 @@ def _slot(ring: Record, packets: Records, index: int, identity: int) -> int:
 
 
 @kernel
-def reassemble(ring: Record, data: Bytes, packets: Records, index: int, identity: int, offset: int, more: bool) -> Outcome:
+def reassemble(
+    ring: Record, data: Bytes, packets: Records, index: int, identity: int, offset: int, more: bool
+) -> Outcome:
     """Add a fragment. If it is the last one missing, the packet then stands for the whole datagram."""
     packet = packets[index]
     end, held_end = offset + packet.wire_end - packet.at, offset + packet.end - packet.at

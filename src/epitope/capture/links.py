@@ -22,7 +22,15 @@ from epitope.kernels.jit import Bytes, Record, kernel
 from epitope.kernels.octets import be16, be48, le16, le32, u8
 
 NULL_LINK, ETHERNET_LINK, PPP_LINK, PPP_HDLC_LINK, PPPOE_LINK, CISCO_HDLC_LINK, WIFI_LINK = 0, 1, 9, 50, 51, 104, 105
-LOOP_LINK, COOKED_LINK, PRISM_LINK, RADIOTAP_LINK, PPI_LINK, NFLOG_LINK, COOKED2_LINK = 108, 113, 119, 127, 192, 239, 276
+LOOP_LINK, COOKED_LINK, PRISM_LINK, RADIOTAP_LINK, PPI_LINK, NFLOG_LINK, COOKED2_LINK = (
+    108,
+    113,
+    119,
+    127,
+    192,
+    239,
+    276,
+)
 RAW_LINKS = (12, 14, 101, 228, 229)
 VLAN_TAGS = (0x8100, 0x88A8, 0x9100, 0x9200)
 PPPOE, BACKBONE_TAG, VN_TAG, E_TAG, CISCO_METADATA, FABRIC_PATH = 0x8864, 0x88E7, 0x8926, 0x893F, 0x8909, 0x8903
@@ -118,7 +126,9 @@ def _ppp(packet: Record, header: Bytes) -> int:
         return TRUNCATED
     size = 1 if u8(header, at) & 1 else 2
     kind = u8(header, at) if size == 1 else be16(header, at)
-    return advance(packet, at + size, IPV4 if kind == 0x21 else IPV6 if kind == 0x57 else MPLS if kind == 0x281 else NOT_IP)
+    return advance(
+        packet, at + size, IPV4 if kind == 0x21 else IPV6 if kind == 0x57 else MPLS if kind == 0x281 else NOT_IP
+    )
 
 
 @kernel

@@ -56,7 +56,9 @@ class CaptureReader:
     @property
     def skipped(self) -> dict[str, int]:
         counts = self._decoder["outcomes"][0]
-        return {why.name.lower(): int(counts[why]) for why in Outcome if why > Outcome.AWAITING_FRAGMENTS and counts[why]}
+        return {
+            why.name.lower(): int(counts[why]) for why in Outcome if why > Outcome.AWAITING_FRAGMENTS and counts[why]
+        }
 
     @property
     def limits(self) -> dict[str, int]:

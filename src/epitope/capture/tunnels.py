@@ -56,7 +56,11 @@ def _teredo(packet: Record, header: Bytes, on_its_port: bool) -> int:
         at = 13 + u8(header, 2) + u8(header, 3)
     if on_its_port and at + 2 <= len(header) and be16(header, at) == 0:  # origin
         at += 8
-    if at + 40 > len(header) or u8(header, at) >> 4 != 6 or at + 40 + be16(header, at + 4) > packet.wire_end - packet.at:
+    if (
+        at + 40 > len(header)
+        or u8(header, at) >> 4 != 6
+        or at + 40 + be16(header, at + 4) > packet.wire_end - packet.at
+    ):
         return DONE
     if on_its_port or be32(header, 8) == TEREDO_PREFIX or be32(header, 24) == TEREDO_PREFIX:
         return advance(packet, at, IPV6)

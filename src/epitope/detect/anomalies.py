@@ -8,7 +8,8 @@ from epitope.detect.baseline import NOVELTIES, QUANTITIES, Baseline
 from epitope.detect.detector import Context, Detector, lasting, total, traffic_of
 from epitope.detect.windows import Tally, busiest, having, with_episodes
 from epitope.flows.features import FEATURES, feature
-from epitope.incidents.model import Incident, Kind, Severity, Stage
+from epitope.incidents.model import Incident
+from epitope.incidents.terms import Kind, Severity, Stage
 from epitope.wording import counted, listed
 
 col = pl.col
@@ -17,7 +18,10 @@ PARTS = [*QUANTITIES, *NOVELTIES]
 LEAST_FLOWS, MEDIUM_FLOWS = 5, 20
 GLARING = 3  # times the threshold, where one flow is enough
 SCALE = 1000  # tallies sum whole numbers, so that their order cannot matter
-NOVELTY_WORDS = {"new_service": "the service is new to this network", "new_flags": "the TCP flags are new to this network"}
+NOVELTY_WORDS = {
+    "new_service": "the service is new to this network",
+    "new_flags": "the TCP flags are new to this network",
+}
 
 OUTLIERS = Tally(
     "outliers",
@@ -36,9 +40,18 @@ def outliers(flows: pl.DataFrame, baseline: Baseline) -> pl.DataFrame:
     unusual = score > baseline.threshold
     flows = flows.filter(unusual)
     return flows.select(
-        "src_ip", "dest_ip", "proto", "dest_port", "start", "end",
+        "src_ip",
+        "dest_ip",
+        "proto",
+        "dest_port",
+        "start",
+        "end",
         *(feature(name).cast(pl.Float64) * SCALE for name in QUANTITIES),
-    ).with_columns(*(parts.filter(unusual) * SCALE).rename(lambda name: f"{name}_part"), baseline.profile_of(flows), score=score.filter(unusual))
+    ).with_columns(
+        *(parts.filter(unusual) * SCALE).rename(lambda name: f"{name}_part"),
+        baseline.profile_of(flows),
+        score=score.filter(unusual),
+    )
 
 
 def _figure(value: float) -> str:
@@ -58,10 +71,14 @@ def anomaly_detector(baseline: Baseline) -> Detector:
 
     def judge(counts: pl.DataFrame, context: Context) -> Iterator[Incident]:
         enough = (col("count").sum() >= LEAST_FLOWS) | (col("score").max() >= GLARING * baseline.threshold)
-        for group in having(with_episodes(having(counts, CLIENT, enough), CLIENT), ["episode"], enough).partition_by("episode"):
+        for group in having(with_episodes(having(counts, CLIENT, enough), CLIENT), ["episode"], enough).partition_by(
+            "episode"
+        ):
             actor, targets, flows = group["src_ip"][0], busiest(group, "dest_ip"), total(group)
             parts = {name: total(group, f"{name}_part") / SCALE / flows for name in PARTS}
-            departed = [name for name in sorted(parts, key=lambda name: -parts[name]) if parts[name] >= max(parts.values()) / 5][:3]
+            departed = [
+                name for name in sorted(parts, key=lambda name: -parts[name]) if parts[name] >= max(parts.values()) / 5
+            ][:3]
             ports = busiest(group, "dest_port")
             service = f"{group['proto'].drop_nulls().min()}" + (f" port {listed(ports)}" if ports else "")
             yield Incident(
@@ -75,7 +92,11 @@ def anomaly_detector(baseline: Baseline) -> Detector:
                 traffic_of(group),
                 flows,
                 stages=[Stage.BASELINE],
-                evidence={"departed": ", ".join(departed), "highest_score": round(max(group["score"]), 1), "threshold": round(baseline.threshold, 1)},
+                evidence={
+                    "departed": ", ".join(departed),
+                    "highest_score": round(max(group["score"]), 1),
+                    "threshold": round(baseline.threshold, 1),
+                },
                 focus=pl.struct(pl.all()).map_batches(is_unusual, pl.Boolean, is_elementwise=True),
             )
 

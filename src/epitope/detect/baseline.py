@@ -31,7 +31,11 @@ NOVELTIES = {"new_service": SERVICE, "new_flags": col("flags_toserver").cast(pl.
 
 
 def _logs(flows: pl.DataFrame) -> pl.DataFrame:
-    return flows.select((feature(name).cast(pl.Float32).log1p() for name in QUANTITIES), proto=col("proto").cast(pl.String), service=SERVICE)
+    return flows.select(
+        (feature(name).cast(pl.Float32).log1p() for name in QUANTITIES),
+        proto=col("proto").cast(pl.String),
+        service=SERVICE,
+    )
 
 
 def _commonest(flows: pl.DataFrame, *columns: str) -> list[str]:
@@ -64,13 +68,26 @@ class Baseline:
         bounds = [pl.concat_list(col(QUANTITIES).quantile(share)).alias(str(share)) for share in (TAIL, 1 - TAIL)]
         common = keyed.filter((pl.len().over("profile") >= LEAST_SERVICE_FLOWS) | (col("profile") == ""))
         rows = common.group_by("profile").agg(bounds).sort("profile").rows()
-        seen = {name: sorted(flows.select(value.drop_nulls().unique()).to_series()) for name, value in NOVELTIES.items()}
+        seen = {
+            name: sorted(flows.select(value.drop_nulls().unique()).to_series()) for name, value in NOVELTIES.items()
+        }
         ranges = np.array([row[1:] for row in rows], np.float32)
-        return cls([row[0] for row in rows], ranges, seen, threshold, _commonest(flows, "src_ip"), _commonest(flows, "src_mac"), len(flows))
+        return cls(
+            [row[0] for row in rows],
+            ranges,
+            seen,
+            threshold,
+            _commonest(flows, "src_ip"),
+            _commonest(flows, "src_mac"),
+            len(flows),
+        )
 
     def profile_of(self, flows: pl.DataFrame) -> pl.Series:
         numbers = {name: number for number, name in enumerate(self.profiles)}
-        keys = (key.replace_strict(numbers, default=None, return_dtype=pl.UInt32) for key in (SERVICE, col("proto").cast(pl.String)))
+        keys = (
+            key.replace_strict(numbers, default=None, return_dtype=pl.UInt32)
+            for key in (SERVICE, col("proto").cast(pl.String))
+        )
         return flows.select(pl.coalesce(*keys, 0).alias("profile")).to_series()
 
     def departures(self, flows: pl.DataFrame) -> pl.DataFrame:
@@ -108,7 +125,9 @@ class Baseline:
             header = json.loads(content[8 : 8 + int.from_bytes(content[:8], "little")])
             manifest = json.loads(header["__metadata__"]["manifest"])
             if manifest["format"] == FORMAT and manifest["version"] > VERSION:
-                raise EpitopeError(f"{name}: written by a newer Epitope (format {manifest['version']}); upgrade to use it")
+                raise EpitopeError(
+                    f"{name}: written by a newer Epitope (format {manifest['version']}); upgrade to use it"
+                )
             baseline = cls(ranges=ranges, **manifest["baseline"])
             if manifest["quantities"] == QUANTITIES and ranges.shape == (len(baseline.profiles), 2, len(QUANTITIES)):
                 return baseline

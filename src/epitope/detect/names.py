@@ -30,7 +30,13 @@ def names_of(hosts: Collection[str], windows: Mapping[Tally, Window], assets: di
     names: dict[str, str] = {}
     wanted = list(hosts)
     for counts in (counts for tally in SIGHTINGS for counts in windows[tally].read()):
-        names |= counts.filter(col("host").is_in(wanted)).drop_nulls("name").sort("count", "name").select("host", "name").rows()
+        names |= (
+            counts.filter(col("host").is_in(wanted))
+            .drop_nulls("name")
+            .sort("count", "name")
+            .select("host", "name")
+            .rows()
+        )
     for counts in windows[LEASES].read():
         # The request has the name, and the reply the address.
         leases = counts.sort("last", "host_name").with_columns(col("host_name").drop_nulls().last().over("mac"))

@@ -12,8 +12,17 @@ _SUMS = {"packets": col("pkts_toserver") + col("pkts_toclient"), "flows": col("i
 
 TIMELINE = Tally("slices", 1, ["all"], columns=_SUMS | {"all": pl.lit(0)}, sums=list(_SUMS))
 HOSTS = tuple(
-    Tally("slices", 1 << 40, ["host"], columns=_SUMS | {"host": col(host), "sent": col(sent), "received": col(received)}, sums=["flows", "sent", "received"])
-    for host, sent, received in (("src_ip", "bytes_toserver", "bytes_toclient"), ("dest_ip", "bytes_toclient", "bytes_toserver"))
+    Tally(
+        "slices",
+        1 << 40,
+        ["host"],
+        columns=_SUMS | {"host": col(host), "sent": col(sent), "received": col(received)},
+        sums=["flows", "sent", "received"],
+    )
+    for host, sent, received in (
+        ("src_ip", "bytes_toserver", "bytes_toclient"),
+        ("dest_ip", "bytes_toclient", "bytes_toserver"),
+    )
 )
 
 

@@ -13,6 +13,7 @@ col = pl.col
 FLOWS_IN_MEMORY = 1 << 18
 MOST_ALIKE = 2048  # per batch, so that a flood does not fill the disk
 FLOWS_PER_INCIDENT = 500
+POOL_FLOWS = 100_000
 LOT = col("flow_id").hash()  # taking the lowest lots gives the same sample in any order
 ALIKE = ("dest_ip", "dest_port", "proto", "state")
 

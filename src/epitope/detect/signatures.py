@@ -11,7 +11,8 @@ import polars as pl
 from epitope.detect.detector import Context, Detector, lasting, total, traffic_of
 from epitope.detect.windows import Tally, busiest, having, with_episodes
 from epitope.flows.features import FEATURES, feature
-from epitope.incidents.model import Incident, Kind, Severity, Stage
+from epitope.incidents.model import Incident
+from epitope.incidents.terms import Kind, Severity, Stage
 from epitope.wording import counted, listed
 
 col = pl.col
@@ -105,7 +106,16 @@ def hits(flows: pl.DataFrame, signatures: Sequence[Signature]) -> tuple[pl.DataF
     return found, flows.filter(~matched.select(pl.any_horizontal(pl.all())).to_series())
 
 
-HITS = Tally("hits", 1800, ["signature"], ["src_ip", "dest_ip", "proto"], columns={"low_port": col("dest_port")}, highest=["dest_port"], lowest=["low_port"], most_details=1 << 15)
+HITS = Tally(
+    "hits",
+    1800,
+    ["signature"],
+    ["src_ip", "dest_ip", "proto"],
+    columns={"low_port": col("dest_port")},
+    highest=["dest_port"],
+    lowest=["low_port"],
+    most_details=1 << 15,
+)
 
 
 def signature_detector(signatures: Sequence[Signature]) -> Detector:
@@ -113,7 +123,9 @@ def signature_detector(signatures: Sequence[Signature]) -> Detector:
         for signature in signatures:
             own = counts.filter(col("signature") == signature.id, col("src_ip").is_not_null())
             own = own.with_columns(crowd=col("src_ip").n_unique().over("dest_ip", "bucket") >= CROWD)
-            own = with_episodes(own.with_columns(party=pl.when("crowd").then("dest_ip").otherwise("src_ip")), ["crowd", "party"])
+            own = with_episodes(
+                own.with_columns(party=pl.when("crowd").then("dest_ip").otherwise("src_ip")), ["crowd", "party"]
+            )
             for attack in having(own, ["episode"], col("count").sum() >= signature.least_flows).partition_by("episode"):
                 yield _incident(signature, attack)
 
@@ -135,6 +147,6 @@ def _incident(signature: Signature, attack: pl.DataFrame) -> Incident:
         total(attack),
         list(signature.techniques),
         [Stage.LEARNED],
-        signatures=[signature.id],
+        signatures={signature.id: total(attack)},
         focus=signature.matches(),
     )

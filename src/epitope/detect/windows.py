@@ -104,7 +104,9 @@ class Window:
         is_rest = pl.all_horizontal(col(tally.each).is_null())
         place = pl.when(~is_rest).then(pl.struct(tally.each).hash()).rank("ordinal").over(self._group)
         kept = counts.with_columns(kept=place <= tally.most_details)
-        return kept.with_columns(pl.when("kept").then(col(tally.each))).group_by(*self._group, *tally.each).agg(measures)
+        return (
+            kept.with_columns(pl.when("kept").then(col(tally.each))).group_by(*self._group, *tally.each).agg(measures)
+        )
 
 
 def with_episodes(counts: pl.DataFrame, by: Sequence[str], apart: int = 1) -> pl.DataFrame:

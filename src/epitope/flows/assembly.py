@@ -34,7 +34,9 @@ class BatchAssembler:
         if kind == "login":
             rows = _login_counts(messages)
         elif kind in PROTOCOL_COLUMNS:
-            rows = messages.filter("first").select("flow_id", *(col(n).cast(t) for n, t in PROTOCOL_COLUMNS[kind].items()))
+            rows = messages.filter("first").select(
+                "flow_id", *(col(n).cast(t) for n, t in PROTOCOL_COLUMNS[kind].items())
+            )
         else:
             return
         rows = pl.concat([self._waiting[kind], rows]) if kind in self._waiting else rows

@@ -34,7 +34,6 @@ def times(micros: Records) -> pl.Series:
 
 def ends_columns(ends: Records) -> dict[str, pl.Series | Records]:
     return {
-        "flow_id": ends["flow_id"],
         "src_ip": address_column(ends["src"]),
         "dest_ip": address_column(ends["dest"]),
         "src_port": ends["src_port"].astype(np.int32),
@@ -45,7 +44,8 @@ def ends_columns(ends: Records) -> dict[str, pl.Series | Records]:
 
 def _common(rows: Records, counters: Records) -> dict[str, pl.Series | Records]:
     return (
-        ends_columns(rows["ends"])
+        {"flow_id": rows["ends"]["flow_id"]}
+        | ends_columns(rows["ends"])
         | {"app_proto": named(rows["app"], APP), "state": named(rows["state"], STATE), "icmp_type": rows["icmp_type"]}
         | {"start": times(counters["start"]), "end": times(rows["end"])}
         | {f"{name}_{side}": counters[name][:, index] for name in COUNTERS for index, side in enumerate(SIDES)}
@@ -126,10 +126,15 @@ def flow_frame(rows: Records) -> pl.DataFrame:
         "dest_mac": mac_column(rows["dest_mac"]),
         "payload_prefix": lines(prefixes[: _write_prefixes(rows, prefixes)]),
     }
-    columns |= {name: rows[name] for name in ("continued", "vlan", "icmp_code", "tcp_options", "http_requests", "dns_queries")}
+    columns |= {
+        name: rows[name] for name in ("continued", "vlan", "icmp_code", "tcp_options", "http_requests", "dns_queries")
+    }
     for index, side in enumerate(SIDES):
         columns |= {f"{name}_{side}": rows[name][:, index] for name in MEASURES}
         columns |= {f"{flag}_{side}": rows["flag_counts"][:, index, bit] for bit, flag in enumerate(COUNTED_FLAGS)}
     for index in range(FIRST_PACKETS):
-        columns |= {f"size_{index + 1}": rows["first_sizes"][:, index], f"gap_{index + 1}": rows["first_gaps"][:, index]}
+        columns |= {
+            f"size_{index + 1}": rows["first_sizes"][:, index],
+            f"gap_{index + 1}": rows["first_gaps"][:, index],
+        }
     return pl.DataFrame(columns).select(_flow_expressions())

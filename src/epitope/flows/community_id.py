@@ -3,8 +3,8 @@
 import numpy as np
 import polars as pl
 
-from epitope.capture.packets import ICMP, ICMPV6, SCTP, TCP, UDP
 from epitope.capture.internet import icmp_pairing
+from epitope.capture.packets import ICMP, ICMPV6, SCTP, TCP, UDP
 from epitope.kernels.jit import Bytes, Record, Records, entry_kernel, kernel
 from epitope.kernels.octets import LF, be24, be32
 from epitope.kernels.text import is_ipv4, lines, put

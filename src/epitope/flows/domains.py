@@ -25,7 +25,11 @@ def registrable_domain(name: pl.Expr) -> pl.Expr:
     tails = {count: labels.list.tail(count).list.join(".") for count in range(1, MOST_SUFFIX_LABELS + 2)}
     domain = tails[2]
     for count in range(2, MOST_SUFFIX_LABELS + 1):
-        domain = pl.when(tails[count].is_in(exact) | tails[count - 1].is_in(wildcards)).then(tails[count + 1]).otherwise(domain)
+        domain = (
+            pl.when(tails[count].is_in(exact) | tails[count - 1].is_in(wildcards))
+            .then(tails[count + 1])
+            .otherwise(domain)
+        )
     return domain
 
 

@@ -62,6 +62,8 @@ def feature(name: str) -> pl.Expr:
             return col("dns_name").str.len_bytes().alias(name)
         case "dns_domain":
             return registrable_domain(col("dns_name")).alias(name)
+        case "payload_prefix":  # ARP's would be its sender's address
+            return pl.when(col("proto") != "ARP").then(name)
         case "http_path":
             return col("http_uri").str.replace(r"\?.*", "").alias(name)
     return col(name)

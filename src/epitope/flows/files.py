@@ -52,7 +52,9 @@ def _parquet(file: BinaryIO) -> Iterator[Write]:
 
     source = register_io_source(pull, schema=FLOW_SCHEMA)
     with ThreadPoolExecutor(1) as thread:
-        sink = thread.submit(lambda: source.sink_parquet(file, compression="snappy", statistics=False, row_group_size=ROW_GROUP))
+        sink = thread.submit(
+            lambda: source.sink_parquet(file, compression="snappy", statistics=False, row_group_size=ROW_GROUP)
+        )
         try:
             yield push
         finally:

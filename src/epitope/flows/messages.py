@@ -29,7 +29,10 @@ TLS_VERSIONS = {0x0300: "SSL 3.0", 0x0301: "TLS 1.0", 0x0302: "TLS 1.1", 0x0303:
 LAYOUTS: dict[Kind, tuple[tuple[str, ...], tuple[str, ...]]] = {
     Kind.DNS: (("dns_type", "", "size"), ("dns_name",)),
     Kind.DNS_ANSWER: (("dns_type", "", "size", "dns_rcode"), ("dns_name", "addresses")),
-    Kind.HTTP: (("transaction", "uri_length", "body_length"), ("http_method", "http_host", "http_uri", "http_user_agent")),
+    Kind.HTTP: (
+        ("transaction", "uri_length", "body_length"),
+        ("http_method", "http_host", "http_uri", "http_user_agent"),
+    ),
     Kind.HTTP_RESPONSE: (("transaction", "http_status", "body_length"), ("content_type",)),
     Kind.TLS: ((), ("sni", "alpn", "ja3", "ja4")),
     Kind.TLS_SERVER: (("tls_version", "cipher"), ()),
@@ -82,7 +85,9 @@ def _finish(kind: Kind, frame: pl.DataFrame, rows: Records, mail: Mail) -> pl.Da
             return frame.hstack(fields[[distinct[der] for der in blobs]])
         case Kind.LOGIN:
             results = np.where([asks_for_password(page) for page in _blobs(rows, mail)], Result.FAILURE, values[:, 1])
-            return frame.with_columns(service=named(values[:, 0], names_of(Service)), result=named(results, names_of(Result)))
+            return frame.with_columns(
+                service=named(values[:, 0], names_of(Service)), result=named(results, names_of(Result))
+            )
         case Kind.ARP:
             return frame.with_columns(mac=mac_column(values[:, 0]), sent_to=mac_column(values[:, 1]))
         case Kind.DHCP:
@@ -93,8 +98,8 @@ def _finish(kind: Kind, frame: pl.DataFrame, rows: Records, mail: Mail) -> pl.Da
 
 def _frame(kind: Kind, rows: Records, mail: Mail, text: pl.Series, with_ends: bool) -> pl.DataFrame:
     numbers, fields = LAYOUTS[kind]
-    columns = ends_columns(rows["ends"]) if with_ends else {"flow_id": rows["ends"]["flow_id"]}
-    columns |= {"time": times(rows["micros"]), "first": rows["first"]}
+    columns = ends_columns(rows["ends"]) if with_ends else {}
+    columns |= {"flow_id": rows["ends"]["flow_id"], "time": times(rows["micros"]), "first": rows["first"]}
     columns |= {name: rows["values"][:, index] for index, name in enumerate(numbers) if name}
     columns |= {name: text.gather(rows["line"] + index) for index, name in enumerate(fields)}
     return _finish(kind, pl.DataFrame(columns).with_columns(null_if_empty(pl.col(name)) for name in fields), rows, mail)

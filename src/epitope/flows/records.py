@@ -33,9 +33,7 @@ class Ending(IntEnum):
     EVICTED = 4
 
 
-TALLY = record(
-    start="i8", quiet_before="i8", pkts=("i8", 2), bytes=("i8", 2), payload=("i8", 2), data_pkts=("i8", 2)
-)
+TALLY = record(start="i8", quiet_before="i8", pkts=("i8", 2), bytes=("i8", 2), payload=("i8", 2), data_pkts=("i8", 2))
 
 FLOW = record(
     ends=ENDS,
@@ -125,4 +123,3 @@ WORKER = record(
     flows=(FLOW, FLOW_ROOM),
     slices=(SLICE, SLICE_ROOM),
 )
-

@@ -11,7 +11,21 @@ from epitope.protocols.session import App
 TIME = pl.Datetime("us", "UTC")
 SIDES = ("toserver", "toclient")
 FLAG_LETTERS = "FSRPAU"
-PROTOCOL_NAMES = {1: "ICMP", 2: "IGMP", 6: "TCP", 17: "UDP", 47: "GRE", 50: "ESP", 58: "IPv6-ICMP", 89: "OSPF", 103: "PIM", 112: "VRRP", 132: "SCTP", 256: "ARP", 257: "FRAGMENTS"}
+PROTOCOL_NAMES = {
+    1: "ICMP",
+    2: "IGMP",
+    6: "TCP",
+    17: "UDP",
+    47: "GRE",
+    50: "ESP",
+    58: "IPv6-ICMP",
+    89: "OSPF",
+    103: "PIM",
+    112: "VRRP",
+    132: "SCTP",
+    256: "ARP",
+    257: "FRAGMENTS",
+}
 
 
 def names_of(members: type[IntEnum]) -> pl.Enum:
@@ -19,7 +33,9 @@ def names_of(members: type[IntEnum]) -> pl.Enum:
 
 
 PROTO = pl.Enum([PROTOCOL_NAMES.get(number, str(number)) for number in range(max(PROTOCOL_NAMES) + 1)])
-FLAGS = pl.Enum(["".join(letter for bit, letter in enumerate(FLAG_LETTERS) if flags >> bit & 1) or "none" for flags in range(64)])
+FLAGS = pl.Enum(
+    ["".join(letter for bit, letter in enumerate(FLAG_LETTERS) if flags >> bit & 1) or "none" for flags in range(64)]
+)
 APP, STATE, ENDING = names_of(App), names_of(State), names_of(Ending)
 
 
@@ -35,7 +51,13 @@ PROTOCOL_COLUMNS: dict[str, dict[str, type[pl.DataType] | pl.DataType]] = {
     "http_response": {"http_status": pl.Int32},
     "tls": dict.fromkeys(("sni", "alpn", "ja3", "ja4"), pl.String),
     "tls_server": {"tls_version": pl.String},
-    "certificate": {"cert_subject": pl.String, "cert_issuer": pl.String, "cert_not_before": TIME, "cert_not_after": TIME, "cert_sha1": pl.String},
+    "certificate": {
+        "cert_subject": pl.String,
+        "cert_issuer": pl.String,
+        "cert_not_before": TIME,
+        "cert_not_after": TIME,
+        "cert_sha1": pl.String,
+    },
     "ssh": {"ssh_client": pl.String, "hassh": pl.String},
     "ssh_server": {"ssh_server": pl.String},
 }

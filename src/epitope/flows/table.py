@@ -34,7 +34,10 @@ def _side(ends: Record, packet: Record) -> int:
         src, src_port = (packet.dest, packet.dest_port) if side else (packet.src, packet.src_port)
         dest, dest_port = (packet.src, packet.src_port) if side else (packet.dest, packet.dest_port)
         same_ports = ends.src_port == src_port and ends.dest_port == dest_port
-        if same_ports and not ends.src[1] ^ src[1] | ends.dest[1] ^ dest[1] | ends.src[0] ^ src[0] | ends.dest[0] ^ dest[0]:
+        if (
+            same_ports
+            and not ends.src[1] ^ src[1] | ends.dest[1] ^ dest[1] | ends.src[0] ^ src[0] | ends.dest[0] ^ dest[0]
+        ):
             return side
     return -1
 
@@ -68,7 +71,9 @@ def _begin(worker: Record, shard: Record, table: tuple[Records, ...], bucket: in
     flow, side = flows[slot], 1 if is_from_server(packet) else 0
     ends = flow.ends
     for word in range(2):
-        ends.src[word], ends.dest[word] = (packet.dest[word], packet.src[word]) if side else (packet.src[word], packet.dest[word])
+        ends.src[word], ends.dest[word] = (
+            (packet.dest[word], packet.src[word]) if side else (packet.src[word], packet.dest[word])
+        )
     ends.src_port, ends.dest_port = (packet.dest_port, packet.src_port) if side else (packet.src_port, packet.dest_port)
     flow.src_mac, flow.dest_mac = (packet.dest_mac, packet.src_mac) if side else (packet.src_mac, packet.dest_mac)
     ends.proto, flow.icmp_type, flow.icmp_code = packet.proto, ends.src_port, packet.icmp_code
@@ -96,7 +101,9 @@ def _continue(worker: Record, out: Record, flow: Record, session: Record, packet
 
 
 @kernel
-def _parse(out: Record, shard: Record, flow: Record, sessions: Records, slot: int, side: int, packet: Record, payload: Bytes) -> None:
+def _parse(
+    out: Record, shard: Record, flow: Record, sessions: Records, slot: int, side: int, packet: Record, payload: Bytes
+) -> None:
     session = sessions[slot]
     if not flow.has_session:
         sessions[slot] = sessions[0]

@@ -88,7 +88,9 @@ class FlowTracker:
             return
         filled = list(self._threads.map(lambda worker: list(self._run(worker, batch)), self._workers))
         if any(filled):  # all workers have reached the same packet, so their output can be put in order
-            yield _merged([out for outs, worker in zip(filled, self._workers, strict=True) for out in (*outs, worker.take())])
+            yield _merged(
+                [out for outs, worker in zip(filled, self._workers, strict=True) for out in (*outs, worker.take())]
+            )
 
     def finish(self) -> Iterator[Output]:
         """End every flow."""

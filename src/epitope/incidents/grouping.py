@@ -4,7 +4,8 @@ from collections import defaultdict
 from collections.abc import Iterable
 from datetime import timedelta
 
-from epitope.incidents.model import Incident, Kind, Stage
+from epitope.incidents.model import Incident
+from epitope.incidents.terms import Kind, Stage
 
 NEAR = timedelta(seconds=30)
 PROBING = (Kind.PORT_SCAN, Kind.HOST_SWEEP)
@@ -39,7 +40,9 @@ def _is_explained_by(finding: Incident, other: Incident) -> bool:
     if finding.kind == Kind.FLOOD and finding.evidence["type"] == "connection":
         return other.kind in (Kind.PASSWORD_GUESSING, Kind.SLOW_HTTP) and _same_traffic(finding, other)
     if finding.kind == Kind.DNS_TUNNEL == other.kind and finding.domain == other.domain:  # a resolver passing it on
-        return finding.actors[0] in other.targets and other.actors[0] not in finding.targets and _at_once(finding, other)
+        return (
+            finding.actors[0] in other.targets and other.actors[0] not in finding.targets and _at_once(finding, other)
+        )
     if finding.kind == Kind.EXFILTRATION:
         return other.kind == Kind.FLOOD and _same_traffic(finding, other)
     if finding.kind == Kind.BEACON:
@@ -78,7 +81,7 @@ def group(findings: list[Incident]) -> list[Incident]:
         if named:
             dropped.add(finding.id)
             named.stages = sorted({*named.stages, *finding.stages}, key=list(Stage).index)
-            named.signatures = sorted({*named.signatures, *finding.signatures})
+            named.signatures = finding.signatures | named.signatures
             if finding.kind == Kind.LEARNED and finding.severity.rank > named.severity.rank:
                 named.severity = finding.severity
     return [finding for finding in findings if finding.id not in dropped]

@@ -3,55 +3,14 @@
 import hashlib
 from dataclasses import asdict, dataclass, field
 from datetime import datetime
-from enum import StrEnum
 from typing import Any, Self
 
 import polars as pl
 
+from epitope.incidents.terms import Kind, Severity, Stage, Status
 from epitope.incidents.traffic import Traffic
 
 MOST_LISTED = 32
-
-
-class Severity(StrEnum):
-    LOW = "low"
-    MEDIUM = "medium"
-    HIGH = "high"
-    CRITICAL = "critical"
-
-    @property
-    def rank(self) -> int:
-        return list(Severity).index(self)
-
-    def raised(self) -> "Severity":
-        return list(Severity)[min(self.rank + 1, Severity.CRITICAL.rank)]
-
-
-class Kind(StrEnum):
-    PORT_SCAN = "port_scan"
-    HOST_SWEEP = "host_sweep"
-    FLOOD = "flood"
-    SLOW_HTTP = "slow_http"
-    PASSWORD_GUESSING = "password_guessing"
-    DNS_TUNNEL = "dns_tunnel"
-    ICMP_TUNNEL = "icmp_tunnel"
-    BEACON = "beacon"
-    ARP_SPOOF = "arp_spoof"
-    EXFILTRATION = "exfiltration"
-    LEARNED = "learned"
-    ANOMALY = "anomaly"
-
-
-class Stage(StrEnum):
-    BEHAVIOURS = "behaviours"
-    LEARNED = "learned"
-    BASELINE = "baseline"
-
-
-class Status(StrEnum):
-    OPEN = "open"
-    CONFIRMED = "confirmed"
-    DISMISSED = "dismissed"
 
 
 @dataclass
@@ -67,7 +26,7 @@ class Incident:
     techniques: list[str] = field(default_factory=list)
     stages: list[Stage] = field(default_factory=lambda: [Stage.BEHAVIOURS])
     evidence: dict[str, int | float | str] = field(default_factory=dict)
-    signatures: list[str] = field(default_factory=list)
+    signatures: dict[str, int] = field(default_factory=dict)  # the flows that each matched
     domain: str | None = None
     names: dict[str, str] = field(default_factory=dict)  # of actors and targets
     actor_count: int = 0
@@ -81,7 +40,14 @@ class Incident:
         self.actor_count, self.actors = self.actor_count or len(self.actors), self.actors[:MOST_LISTED]
         self.target_count, self.targets = self.target_count or len(self.targets), self.targets[:MOST_LISTED]
         if not self.id:
-            content = (str(self.kind), self.title, self.actors, self.targets, self.traffic.ports, self.first_seen.isoformat())
+            content = (
+                str(self.kind),
+                self.title,
+                self.actors,
+                self.targets,
+                self.traffic.ports,
+                self.first_seen.isoformat(),
+            )
             self.id = hashlib.sha256(repr(content).encode()).hexdigest()[:12]
 
     @property
@@ -91,9 +57,6 @@ class Incident:
     @property
     def last_seen(self) -> datetime:
         return self.traffic.end
-
-    def attack_flows(self) -> pl.Expr:
-        return self.traffic.flows() if self.focus is None else self.traffic.flows() & self.focus
 
     def to_json(self) -> dict[str, Any]:
         fields = {"id": self.id} | {name: value for name, value in vars(self).items() if name != "focus"}

@@ -4,8 +4,9 @@ from collections import Counter, defaultdict
 from dataclasses import replace
 from statistics import median
 
-from epitope.incidents.model import Incident, Kind, Severity, by_urgency
+from epitope.incidents.model import Incident, by_urgency
 from epitope.incidents.network import Site
+from epitope.incidents.terms import Kind, Severity
 from epitope.incidents.traffic import Traffic
 from epitope.wording import counted, listed
 
@@ -26,7 +27,9 @@ EVIDENCE_GROUPS = {
 
 def _folded(parts: list[Incident], title: str, explanation: str) -> Incident:
     parts = sorted(parts, key=by_urgency)
-    actors, targets = (list(dict.fromkeys(host for part in parts for host in getattr(part, side))) for side in ("actors", "targets"))
+    actors, targets = (
+        list(dict.fromkeys(host for part in parts for host in getattr(part, side))) for side in ("actors", "targets")
+    )
 
     def union(name: str) -> tuple:  # type: ignore[type-arg]
         each = [getattr(part.traffic, name) for part in parts]
@@ -59,7 +62,9 @@ def _fold_background(incidents: list[Incident], site: Site) -> list[Incident]:
         return incident.kind in BACKGROUND and unsuccessful and not site.is_home(incident.actors[0])
 
     outside = [each for each in incidents if from_outside(each)]
-    strangers = Counter(target for _, target in {(each.actors[0], target) for each in outside for target in each.targets})
+    strangers = Counter(
+        target for _, target in {(each.actors[0], target) for each in outside for target in each.targets}
+    )
     noise: dict[Kind, list[Incident]] = defaultdict(list)
     for incident in sorted(outside, key=by_urgency):
         if any(strangers[target] >= BACKGROUND_ACTORS for target in incident.targets):
@@ -88,7 +93,11 @@ def _fold_faint(incidents: list[Incident]) -> list[Incident]:
     gone, folded = set(), []
     for (kind, actor), parts in faint.items():
         if len(parts) > 1:
-            title = f"{actor} calls several services at regular intervals" if kind == Kind.BEACON else f"Several kinds of unusual traffic from {actor}"
+            title = (
+                f"{actor} calls several services at regular intervals"
+                if kind == Kind.BEACON
+                else f"Several kinds of unusual traffic from {actor}"
+            )
             gone |= {part.id for part in parts}
             folded.append(_folded(parts, title, f"The busiest of {len(parts)}: {parts[0].explanation}"))
     return [each for each in incidents if each.id not in gone] + folded
@@ -104,7 +113,7 @@ def _corroborate(incidents: list[Incident]) -> None:
         serious = {each.kind for each in own if each.severity != Severity.LOW}
         for incident in own:
             group = EVIDENCE_GROUPS.get(incident.kind, incident.kind)
-            others = sorted(kind.replace("_", " ") for kind in serious if EVIDENCE_GROUPS.get(kind, kind) != group)
+            others = sorted(kind.words for kind in serious if EVIDENCE_GROUPS.get(kind, kind) != group)
             if others:
                 incident.severity = incident.severity.raised()
                 incident.explanation += f" Ranked higher because {actor} also shows: {listed(others)}."

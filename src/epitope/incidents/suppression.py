@@ -4,12 +4,13 @@ import hashlib
 import ipaddress
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime
 
 from epitope.errors import EpitopeError
-from epitope.incidents.model import Incident, Kind
+from epitope.incidents.model import Incident
 from epitope.incidents.network import within
+from epitope.incidents.terms import Kind
 
 
 @dataclass(frozen=True)
@@ -22,6 +23,7 @@ class Suppression:
     network: str | None = None  # an address, a network or a MAC
     domain: str | None = None
     expires: datetime | None = None
+    hits: int = field(default=0, compare=False)
 
     def __post_init__(self) -> None:
         if not self.scope:
@@ -46,7 +48,7 @@ class Suppression:
         sides = (incident.actors, incident.actor_count), (incident.targets, incident.target_count)
         return (
             self.kind in (None, incident.kind)
-            and (not self.signature or (incident.kind == Kind.LEARNED and incident.signatures == [self.signature]))
+            and (not self.signature or (incident.kind == Kind.LEARNED and self.signature in incident.signatures))
             and (not self.network or any(self._covers(hosts, count) for hosts, count in sides))
             and (not self.domain or f".{incident.domain}".endswith(f".{self.domain}"))
         )
@@ -66,7 +68,9 @@ def _canonical(network: str) -> str:
         raise EpitopeError(f"{network}: not an address, a network or a MAC") from None
 
 
-def suppress(findings: list[Incident], suppressions: Sequence[Suppression]) -> tuple[list[Incident], list[tuple[str, str]]]:
+def suppress(
+    findings: list[Incident], suppressions: Sequence[Suppression]
+) -> tuple[list[Incident], list[tuple[str, str]]]:
     """The findings that remain, and a pair of suppression and finding ids for each hit."""
     hits = [(each.id, finding.id) for finding in findings for each in suppressions if each.matches(finding)]
     silenced = {finding for _, finding in hits}

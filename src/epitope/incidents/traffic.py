@@ -1,7 +1,7 @@
 """Which traffic an incident is about, as a filter for flows, for packets and for Wireshark."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 
 import polars as pl
@@ -25,7 +25,12 @@ class Traffic:
     domain: str | None = None
 
     def __post_init__(self) -> None:
-        for name, most in (("clients", MOST_HOSTS), ("servers", MOST_HOSTS), ("protos", MOST_PORTS), ("ports", MOST_PORTS)):
+        for name, most in (
+            ("clients", MOST_HOSTS),
+            ("servers", MOST_HOSTS),
+            ("protos", MOST_PORTS),
+            ("ports", MOST_PORTS),
+        ):
             values = set(getattr(self, name))
             object.__setattr__(self, name, () if len(values) > most or None in values else tuple(sorted(values)))
 
@@ -45,7 +50,10 @@ class Traffic:
         return (matches & (col("start") <= self.end)).fill_null(False)
 
     def packets(self) -> pl.Expr:
-        return (self._either_way() & col("time").is_between(self.start, self.end + SLACK)).fill_null(False)
+        fragments = col("is_fragment") & replace(self, protos=(), ports=())._either_way()
+        return ((self._either_way() | fragments) & col("time").is_between(self.start, self.end + SLACK)).fill_null(
+            False
+        )
 
     def wireshark(self) -> str:
         parts = [self._hosts(hosts) for hosts in (self.clients, self.servers) if hosts]
@@ -64,7 +72,11 @@ class Traffic:
         fields = {"ip.addr": v4 if self.protos != ("ARP",) else [], "ipv6.addr": v6}
         if "ARP" in self.protos:
             fields |= {"arp.src.proto_ipv4": v4, "arp.dst.proto_ipv4": v4}
-        tests = {name: f"== {some[0]}" if len(some) == 1 else f"in {{{', '.join(some)}}}" for name, some in fields.items() if some}
+        tests = {
+            name: f"== {some[0]}" if len(some) == 1 else f"in {{{', '.join(some)}}}"
+            for name, some in fields.items()
+            if some
+        }
         return _any([f"{name} {test}" for name, test in tests.items()])
 
 

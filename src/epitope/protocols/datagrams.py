@@ -22,8 +22,10 @@ def _is_quic_version(version: int) -> bool:
 
 @kernel
 def _is_quic_initial(data: Bytes) -> bool:
-    return len(data) >= 64 and _is_quic_version(be32(data, 1)) and u8(data, 0) & 0xB0 == (
-        0x90 if be32(data, 1) == QUIC_2 else 0x80
+    return (
+        len(data) >= 64
+        and _is_quic_version(be32(data, 1))
+        and u8(data, 0) & 0xB0 == (0x90 if be32(data, 1) == QUIC_2 else 0x80)
     )
 
 

@@ -18,7 +18,9 @@ NO, YES, UNSURE = 0, 1, 2
 @kernel
 def starts_request(data: Bytes, final: bool) -> int:
     at = 0
-    while at < min(len(data), LONGEST_METHOD) and (is_capital(u8(data, at)) or (at > 0 and u8(data, at) in (0x2D, 0x5F))):
+    while at < min(len(data), LONGEST_METHOD) and (
+        is_capital(u8(data, at)) or (at > 0 and u8(data, at) in (0x2D, 0x5F))
+    ):
         at += 1
     if at == len(data):
         return NO if final else UNSURE

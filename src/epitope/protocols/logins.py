@@ -74,6 +74,6 @@ def unbase64(text: Bytes, out: Bytes) -> int:
 def open_joined_login(out: Record, session: Record, service: Service, credentials: Bytes, separator: int) -> None:
     """A user name and password in one string. With no password, the name is an API key, and so a secret itself."""
     split = find(credentials, 0, separator)
-    is_key = split >= len(credentials) - 1 or split > 19 and find(credentials[:split], 0, 0x40) == split
+    is_key = split >= len(credentials) - 1 or (split > 19 and find(credentials[:split], 0, 0x40) == split)
     set_user(out, session, credentials[: 0 if is_key else split])
     open_login(out, session, service, credentials)

@@ -60,7 +60,7 @@ def _end_turn(out: Record, session: Record) -> None:
         notes[YARDSTICK] = min(asked, answered, LARGEST_YARDSTICK)
         return
     yardstick = notes[YARDSTICK]
-    small = answered <= LARGEST_SURE_SUCCESS and answered < yardstick or (notes[PLAIN_START] and answered < yardstick)
+    small = (answered <= LARGEST_SURE_SUCCESS and answered < yardstick) or (notes[PLAIN_START] and answered < yardstick)
     large = notes[TURN] > 2 and answered > max(3 * yardstick, asked)
     if small or large or max(asked, answered) > MOST_LOGIN_BYTES or notes[TURN] > MOST_LOGIN_TURNS:
         _conclude(out, session, Result.SUCCESS, 1)

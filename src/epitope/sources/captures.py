@@ -1,9 +1,8 @@
 """Captures as a source: put in time order, then read, tracked and framed, each step on a thread of its own."""
 
 import logging
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
-from pathlib import Path
 
 import numpy as np
 
@@ -15,7 +14,7 @@ from epitope.flows.assembly import BatchAssembler
 from epitope.flows.schema import Batch
 from epitope.flows.tracker import FlowTracker, Output
 from epitope.settings import FlowSettings
-from epitope.sources.inputs import Input, Stream, expand, opened
+from epitope.sources.inputs import Input, Paths, Stream, expand, opened
 from epitope.sources.threads import ahead
 
 PEEK_BYTES = 1 << 17
@@ -60,7 +59,7 @@ def _first_time(source: Input) -> int:
 class Captures:
     """Every file is checked on creation, so that a bad one is refused before any work is done."""
 
-    def __init__(self, paths: Sequence[str | Path], progress: Progress | None = None, block_bytes: int = BLOCK_BYTES) -> None:
+    def __init__(self, paths: Paths, progress: Progress | None = None, block_bytes: int = BLOCK_BYTES) -> None:
         self.account = Account()
         self._progress, self._block_bytes = progress, block_bytes
         starts, refusals = {}, []

@@ -20,6 +20,7 @@ if sys.version_info >= (3, 14):
 else:
     from backports import zstd
 
+Paths = str | Path | Sequence[str | Path]
 STANDARD_INPUT = Path("-")
 HEAD_BYTES = 6
 DECOMPRESSORS: dict[bytes, Callable[[Any], Any]] = {
@@ -83,10 +84,10 @@ def opened(source: Input) -> Iterator[tuple[Stream, Stream]]:
         yield content, raw
 
 
-def expand(paths: Sequence[str | Path]) -> list[Input]:
+def expand(paths: Paths) -> list[Input]:
     """Each file once, with folders replaced by the visible files below them."""
     found: dict[Path, Input] = {}
-    for path in map(Path, paths):
+    for path in map(Path, [paths] if isinstance(paths, str | Path) else paths):
         with naming_errors(path):
             if path == STANDARD_INPUT or not path.is_dir():
                 found[path if path == STANDARD_INPUT else path.resolve()] = Input(path)

@@ -18,7 +18,17 @@ from epitope.detect.behaviours import (
 BEHAVIOURS = tuple(
     module.DETECTOR
     for module in (
-        port_scan, host_sweep, fan_out, flood, slow_http, guessing, guessing_by_shape, dns_tunnel, icmp_tunnel, beacon,
-        arp_spoof, exfiltration,
+        port_scan,
+        host_sweep,
+        fan_out,
+        flood,
+        slow_http,
+        guessing,
+        guessing_by_shape,
+        dns_tunnel,
+        icmp_tunnel,
+        beacon,
+        arp_spoof,
+        exfiltration,
     )
 )

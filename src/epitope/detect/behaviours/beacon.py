@@ -9,7 +9,8 @@ import polars as pl
 
 from epitope.detect.detector import SECONDS, Context, Detector, is_unicast
 from epitope.detect.windows import Tally, having
-from epitope.incidents.model import Incident, Kind, Severity
+from epitope.incidents.model import Incident
+from epitope.incidents.terms import Kind, Severity
 from epitope.incidents.traffic import Traffic
 from epitope.wording import duration
 
@@ -20,8 +21,20 @@ PERIODIC_PORTS = (53, 67, 68, 123, 137, 138, 161, 162, 500, 514, 546, 547, 1900,
 PERIODIC_APPS = ["dns", "mdns", "ntp", "dhcp", "stun", "bittorrent"]
 # Update and connectivity services, under domains where strangers cannot host anything.
 UPDATERS = (
-    ".windowsupdate.com", ".update.microsoft.com", ".mp.microsoft.com", ".msftconnecttest.com", ".msftncsi.com", ".apple.com",
-    ".ubuntu.com", ".debian.org", ".fedoraproject.org", ".mozilla.com", ".mozilla.org", ".firefox.com", ".gstatic.com", ".gvt1.com",
+    ".windowsupdate.com",
+    ".update.microsoft.com",
+    ".mp.microsoft.com",
+    ".msftconnecttest.com",
+    ".msftncsi.com",
+    ".apple.com",
+    ".ubuntu.com",
+    ".debian.org",
+    ".fedoraproject.org",
+    ".mozilla.com",
+    ".mozilla.org",
+    ".firefox.com",
+    ".gstatic.com",
+    ".gvt1.com",
 )
 COMMON_PORTS = (80, 443, 465, 587, 853, 993, 995, 1883, 5222, 5223, 5228, 8883)
 POLLED_PORTS = (88, 102, 135, 139, 389, 445, 502, 631, 1433, 1883, 2049, 3306, 5432, 5683, 6379, 9100, 10050, 10051)
@@ -50,13 +63,24 @@ def _steady(value: pl.Expr, slack: float) -> pl.Expr:
 
 def judge(counts: pl.DataFrame, context: Context) -> Iterator[Incident]:
     least, gap = context.thresholds.beacon_contacts, col("gap")
-    calls = having(counts.drop_nulls("src_ip"), CHANNEL, (pl.len() >= least) & (SECONDS >= 60)).filter(is_unicast("dest_ip"))
-    calls = calls.sort(*CHANNEL, "first").with_columns(gap=col("first").diff().over(CHANNEL).dt.total_microseconds() / 1e6)
+    calls = having(counts.drop_nulls("src_ip"), CHANNEL, (pl.len() >= least) & (SECONDS >= 60)).filter(
+        is_unicast("dest_ip")
+    )
+    calls = calls.sort(*CHANNEL, "first").with_columns(
+        gap=col("first").diff().over(CHANNEL).dt.total_microseconds() / 1e6
+    )
     # One call may be several connections close together.
     calls = calls.filter(gap.is_null() | (gap >= (gap.quantile(0.9).over(CHANNEL) / 10).clip(0.9, 5)))
     channels = calls.group_by(CHANNEL).agg(
-        col("opened").sum(), col("answered").mean(), col("first").min(), col("last").max(),
-        calls=pl.len(), seconds=SECONDS, period=gap.median(), regular=_steady(gap, 0), alike=_steady(col("payload_toserver"), 64),
+        col("opened").sum(),
+        col("answered").mean(),
+        col("first").min(),
+        col("last").max(),
+        calls=pl.len(),
+        seconds=SECONDS,
+        period=gap.median(),
+        regular=_steady(gap, 0),
+        alike=_steady(col("payload_toserver"), 64),
         jitter=(gap - gap.median()).abs().quantile(0.8) / gap.median(),
     )
     beacons = channels.filter(col("calls") >= least, col("period") >= 2, col("regular") >= 0.8, col("alike") >= 0.7)
@@ -66,7 +90,13 @@ def judge(counts: pl.DataFrame, context: Context) -> Iterator[Incident]:
         actor, target, port, name = row["src_ip"], row["dest_ip"], row["dest_port"], names.get(row["dest_ip"])
         inside, unanswered = row["opened"] < row["calls"] / 2, row["answered"] < 0.2
         outbound = context.site.is_outbound(actor, target)
-        odd = outbound and not name and (port not in COMMON_PORTS or not inside) and row["calls"] >= 2 * least and row["seconds"] >= 1800
+        odd = (
+            outbound
+            and not name
+            and (port not in COMMON_PORTS or not inside)
+            and row["calls"] >= 2 * least
+            and row["seconds"] >= 1800
+        )
         local_chatter = context.site.is_home(target) and not outbound and port in POLLED_PORTS
         if f".{name}".endswith(UPDATERS) or (not odd and (row["clients"] >= POPULAR or local_chatter)):
             continue

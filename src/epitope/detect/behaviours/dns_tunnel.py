@@ -7,7 +7,8 @@ import polars as pl
 from epitope.detect.detector import SECONDS, Context, Detector, lasting, total, traffic_of
 from epitope.detect.windows import Tally, busiest, having, with_episodes
 from epitope.flows.domains import longest_label, registrable_domain
-from epitope.incidents.model import Incident, Kind, Severity
+from epitope.incidents.model import Incident
+from epitope.incidents.terms import Kind, Severity
 from epitope.wording import listed, volume
 
 col = pl.col
@@ -45,11 +46,15 @@ def _tunnels(counts: pl.DataFrame, least: int) -> pl.DataFrame:
     names = NAME.filter("encoded").n_unique()
     fresh = col("count").filter("encoded").sum() <= 3 * names
     steady = (names >= 5 * least) & (names >= SECONDS / 10) & fresh
-    under_one = having(with_episodes(queries, ["src_ip", "domain"]), ["episode"], (NAME.filter("carries").n_unique() >= least) | steady)
+    under_one = having(
+        with_episodes(queries, ["src_ip", "domain"]), ["episode"], (NAME.filter("carries").n_unique() >= least) | steady
+    )
     orphans = queries.join(under_one, ["src_ip", "domain"], "anti").filter(
         col("label") >= LONG_LABEL, ~NAME.str.contains("-.*-.*-"), NAME.n_unique().over("src_ip", "domain") <= 3
     )
-    orphans = having(with_episodes(orphans, ["src_ip"]), ["episode"], (NAME.n_unique() >= least) & (NAME.n_unique() >= SECONDS / 60))
+    orphans = having(
+        with_episodes(orphans, ["src_ip"]), ["episode"], (NAME.n_unique() >= least) & (NAME.n_unique() >= SECONDS / 60)
+    )
     orphans = orphans.with_columns(domain=pl.lit(None, pl.String), data=NAME)
     return with_episodes(pl.concat([under_one, orphans]), ["src_ip", "domain"])
 
@@ -70,7 +75,11 @@ def judge(counts: pl.DataFrame, context: Context) -> Iterator[Incident]:
             traffic_of(tunnel, domain=domain),
             tunnel["flow_id"].n_unique(),
             ["T1071.004", "T1572"],
-            evidence={"queries": total(tunnel), "names": len(data), "longest_name": max(tunnel["dns_name"].str.len_bytes())},
+            evidence={
+                "queries": total(tunnel),
+                "names": len(data),
+                "longest_name": max(tunnel["dns_name"].str.len_bytes()),
+            },
             domain=domain,
             focus=col("app_proto") == "dns",
         )

@@ -6,7 +6,8 @@ import polars as pl
 
 from epitope.detect.detector import Context, Detector, is_unicast, lasting, total, traffic_of
 from epitope.detect.windows import Tally, having, with_episodes
-from epitope.incidents.model import Incident, Kind, Severity
+from epitope.incidents.model import Incident
+from epitope.incidents.terms import Kind, Severity
 from epitope.wording import volume
 
 col = pl.col
@@ -17,7 +18,8 @@ FAR_PAST = 10  # times the threshold, where even a named service is worth a look
 VOLUMES = Tally(
     "slices",
     seconds=3600,
-    where=(col("payload_toserver") + col("payload_toclient") >= 1000) & ~col("app_proto").is_in(["stun", "dtls"]).fill_null(False),
+    where=(col("payload_toserver") + col("payload_toclient") >= 1000)
+    & ~col("app_proto").is_in(["stun", "dtls"]).fill_null(False),
     columns={"opened": col("index") == 0},
     by=PAIR,
     each=["proto", "dest_port"],
@@ -39,7 +41,8 @@ def judge(counts: pl.DataFrame, context: Context) -> Iterator[Incident]:
                 Severity.LOW if name and size < FAR_PAST * least else Severity.MEDIUM,
                 f"{actor} uploaded a large volume to {name or target}",
                 f"{actor} sent {volume(size)} to {name or target} in {lasting(upload)}, and received "
-                f"{volume(total(upload, 'payload_toclient'))}." + ("" if name else " No name was seen for that address."),
+                f"{volume(total(upload, 'payload_toclient'))}."
+                + ("" if name else " No name was seen for that address."),
                 [actor],
                 [target],
                 traffic_of(upload),

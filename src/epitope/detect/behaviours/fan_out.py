@@ -6,7 +6,8 @@ import polars as pl
 
 from epitope.detect.detector import Context, Detector, lasting, total, traffic_of
 from epitope.detect.windows import Tally, busiest, having, with_episodes
-from epitope.incidents.model import Incident, Kind, Severity
+from epitope.incidents.model import Incident
+from epitope.incidents.terms import Kind, Severity
 from epitope.wording import listed
 
 col = pl.col

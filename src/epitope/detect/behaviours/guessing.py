@@ -6,12 +6,20 @@ import polars as pl
 
 from epitope.detect.detector import Context, Detector, lasting, total, traffic_of
 from epitope.detect.windows import Tally, busiest, having, with_episodes
-from epitope.incidents.model import Incident, Kind, Severity
+from epitope.incidents.model import Incident
+from epitope.incidents.terms import Kind, Severity
 from epitope.wording import counted, listed
 
 col = pl.col
 CLIENT = ["src_ip", "service"]
-SERVICES = {"ssh": "SSH", "ftp": "FTP", "smtp": "SMTP", "telnet": "Telnet", "http_form": "web form", "http_basic": "HTTP basic"}
+SERVICES = {
+    "ssh": "SSH",
+    "ftp": "FTP",
+    "smtp": "SMTP",
+    "telnet": "Telnet",
+    "http_form": "web form",
+    "http_basic": "HTTP basic",
+}
 
 LOGINS = Tally(
     "login",
@@ -41,10 +49,17 @@ def judge(counts: pl.DataFrame, context: Context) -> Iterator[Incident]:
         actor, targets, users = attack["src_ip"][0], busiest(attack, "dest_ip"), busiest(attack, "user")
         service, attempts = SERVICES[attack["service"][0]], total(attack, "attempts")
         failed = attack.filter(col("result") == "failure")
-        accepted = attack.filter(col("result") == "success", col("last") > (failed["first"].sort()[len(failed) // 4] if len(failed) else attack["last"].max()))
+        accepted = attack.filter(
+            col("result") == "success",
+            col("last") > (failed["first"].sort()[len(failed) // 4] if len(failed) else attack["last"].max()),
+        )
         succeeded = 0 < len(accepted) and accepted["secret_tag"].n_unique() <= attempts / 4
         spraying = max(len(users), len(targets)) >= max(5, attempts / 4)
-        outcome = "None seems to have succeeded" if total(failed, "attempts") >= 0.8 * attempts else "The replies do not show whether one succeeded"
+        outcome = (
+            "None seems to have succeeded"
+            if total(failed, "attempts") >= 0.8 * attempts
+            else "The replies do not show whether one succeeded"
+        )
         if succeeded:
             account = f" as {listed(busiest(accepted, 'user'))}" if accepted["user"].count() else ""
             outcome = f"A login{account} on {listed(busiest(accepted, 'dest_ip'))} seems to have succeeded"
@@ -59,7 +74,11 @@ def judge(counts: pl.DataFrame, context: Context) -> Iterator[Incident]:
             traffic_of(attack),
             attack["flow_id"].n_unique(),
             ["T1110", "T1110.003" if spraying else "T1110.001"],
-            evidence={"attempts": attempts, "refused": total(failed, "attempts"), "succeeded": "yes" if succeeded else "no"},
+            evidence={
+                "attempts": attempts,
+                "refused": total(failed, "attempts"),
+                "succeeded": "yes" if succeeded else "no",
+            },
             focus=col("payload_toserver") > 0,
         )
 

@@ -7,7 +7,8 @@ import polars as pl
 from epitope.detect.behaviours.probes import CONTACTS, IS_PROBE
 from epitope.detect.detector import SECONDS, Context, Detector, lasting, total, traffic_of
 from epitope.detect.windows import busiest, having, with_episodes
-from epitope.incidents.model import Incident, Kind, Severity
+from epitope.incidents.model import Incident
+from epitope.incidents.terms import Kind, Severity
 from epitope.wording import counted, listed
 
 col = pl.col
@@ -25,7 +26,8 @@ def _in_one_subnet(least: int) -> pl.Expr:
     by_arp = (HOSTS >= 2 * least) & ((HOSTS >= SECONDS / 2) | (HOSTS >= 200))
     enough = pl.when(proto == "ARP").then(by_arp).when((proto == "UDP") & (port >= 1024)).then(HOSTS >= 4 * least)
     opens_only = (proto == "TCP") & (col("probes").sum() == col("count").sum()) & (HOSTS >= 4 * least)
-    return enough.otherwise(HOSTS >= least) & ((SILENT_SHARE >= 0.4) | opens_only)
+    # A monitor asks hosts that exist. So does a sweep of its own link, in part, since ARP has weeded out the rest.
+    return enough.otherwise(HOSTS >= least) & ((SILENT_SHARE >= 0.25) | opens_only)
 
 
 def _scattered(least: int) -> pl.Expr:
@@ -37,7 +39,9 @@ def _scattered(least: int) -> pl.Expr:
 def judge(counts: pl.DataFrame, context: Context) -> Iterator[Incident]:
     least = context.thresholds.sweep_hosts
     # A stray FIN or reset ends an old connection, and looks for nothing.
-    contacts = counts.filter(col("dest_ip").is_not_null(), ~col("peer_to_peer"), ~col("style").is_in(["FIN-ACK", "RST", "RA", "FRA"]))
+    contacts = counts.filter(
+        col("dest_ip").is_not_null(), ~col("peer_to_peer"), ~col("style").is_in(["FIN-ACK", "RST", "RA", "FRA"])
+    )
     contacts = with_episodes(having(contacts, SERVICE, pl.len() >= least), SERVICE).with_columns(subnet=SUBNET)
     probing = col("probes").sum() >= 0.5 * col("count").sum()
     near = having(contacts, ["episode", "subnet"], _in_one_subnet(least) & probing)

@@ -7,7 +7,8 @@ import polars as pl
 from epitope.detect.behaviours.probes import CONTACTS, IS_PROBE
 from epitope.detect.detector import SECONDS, Context, Detector, lasting, total, traffic_of
 from epitope.detect.windows import busiest, having, with_episodes
-from epitope.incidents.model import Incident, Kind, Severity
+from epitope.incidents.model import Incident
+from epitope.incidents.terms import Kind, Severity
 from epitope.wording import counted, listed
 
 col = pl.col
@@ -41,12 +42,16 @@ def judge(counts: pl.DataFrame, context: Context) -> Iterator[Incident]:
     closed = col("light") & (col("answered") == 0)
     weight = WEIGHT.filter(closed).filter(PORT.filter(closed).is_first_distinct()).sum()
     mostly_probes = PORT.filter("light").n_unique() >= 0.6 * PORT.n_unique()
-    scans = having(contacts, ["episode"], (weight >= 0.75 * least) & (PORT.n_unique() >= least) & mostly_probes & ~SPRAYED)
+    scans = having(
+        contacts, ["episode"], (weight >= 0.75 * least) & (PORT.n_unique() >= least) & mostly_probes & ~SPRAYED
+    )
     for scan in with_episodes(scans.filter(col("probes") > 0), ["src_ip"], apart=2).partition_by("episode"):
         actor, targets, styles = scan["src_ip"][0], busiest(scan, "dest_ip"), busiest(scan, "style")
         ports = scan.n_unique(["proto", "dest_port"])
         answering = sorted(set(scan.filter(col("answered") > 0)["dest_port"]))
-        answers = f"{len(answering):,} answered: {listed(answering, most=6)}" if answering else "none was seen to be open"
+        answers = (
+            f"{len(answering):,} answered: {listed(answering, most=6)}" if answering else "none was seen to be open"
+        )
         yield Incident(
             Kind.PORT_SCAN,
             Severity.MEDIUM,

@@ -8,12 +8,16 @@ from epitope.detect.windows import Tally
 col = pl.col
 IS_TCP = col("proto") == "TCP"
 ASKING_ICMP = (8, 13, 15, 17, 128)
-IS_PROBE = pl.when(IS_TCP).then(col("payload_toserver") == 0).otherwise((col("proto") != "UDP") | (col("pkts_toclient") == 0))
+IS_PROBE = (
+    pl.when(IS_TCP).then(col("payload_toserver") == 0).otherwise((col("proto") != "UDP") | (col("pkts_toclient") == 0))
+)
 
 _FLAGS = col("flags_toserver").cast(pl.String)
 _STYLE = (
-    pl.when(~IS_TCP).then(col("proto").cast(pl.String))
-    .when(_FLAGS.str.contains("S", literal=True)).then(pl.lit("SYN"))
+    pl.when(~IS_TCP)
+    .then(col("proto").cast(pl.String))
+    .when(_FLAGS.str.contains("S", literal=True))
+    .then(pl.lit("SYN"))
     .otherwise(_FLAGS.replace({"none": "NULL", "F": "FIN", "A": "ACK", "FPU": "Xmas", "FA": "FIN-ACK", "R": "RST"}))
 )
 _IS_REFUSED = col("state").is_in(["unanswered", "rejected"])

@@ -6,7 +6,8 @@ import polars as pl
 
 from epitope.detect.detector import Context, Detector, lasting, traffic_of
 from epitope.detect.windows import Tally, busiest, having, with_episodes
-from epitope.incidents.model import Incident, Kind, Severity
+from epitope.incidents.model import Incident
+from epitope.incidents.terms import Kind, Severity
 from epitope.wording import listed
 
 col = pl.col
@@ -18,7 +19,9 @@ _DRIPS = (col("app_proto") == "tls") & (col("quiet_before") >= 4) & col("payload
 HELD = Tally(
     "slices",
     seconds=60,
-    where=(col("state") == "established") & _NO_PROGRESS & ((col("stalled") & col("app_proto").is_in(["http", "tls"])) | _DRIPS),
+    where=(col("state") == "established")
+    & _NO_PROGRESS
+    & ((col("stalled") & col("app_proto").is_in(["http", "tls"])) | _DRIPS),
     by=SERVER,
     each=["src_ip", "flow_id"],
     highest=["stalled"],
@@ -30,10 +33,14 @@ def judge(counts: pl.DataFrame, context: Context) -> Iterator[Incident]:
     weight = pl.when("stalled").then(1).otherwise(0.5).sum()
     one_source = having(counts, [*SERVER, "bucket", "src_ip"], weight >= least)
     many_sources = having(counts.filter("stalled"), [*SERVER, "bucket"], pl.len() >= 5 * least)
-    for attack in with_episodes(pl.concat([one_source, many_sources]).unique(), SERVER, apart=5).partition_by("episode"):
+    for attack in with_episodes(pl.concat([one_source, many_sources]).unique(), SERVER, apart=5).partition_by(
+        "episode"
+    ):
         actors, target, port = busiest(attack, "src_ip"), attack["dest_ip"][0], attack["dest_port"][0]
         connections = attack["flow_id"].n_unique()
-        how = "with unfinished requests or unread replies" if attack["stalled"].any() else "with a few bytes now and then"
+        how = (
+            "with unfinished requests or unread replies" if attack["stalled"].any() else "with a few bytes now and then"
+        )
         yield Incident(
             Kind.SLOW_HTTP,
             Severity.MEDIUM,

@@ -1,0 +1,3 @@
+from epitope.cli import main
+
+main()

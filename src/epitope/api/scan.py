@@ -1,0 +1,143 @@
+"""Scanning traffic for incidents, and learning what is normal from it."""
+
+import hashlib
+import time
+from collections import Counter
+from collections.abc import Collection
+from contextlib import ExitStack
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import polars as pl
+
+from epitope.detect import overview
+from epitope.detect.baseline import Baseline
+from epitope.detect.samples import POOL_FLOWS
+from epitope.engine import Engine, Knowledge, Verdict
+from epitope.files import naming_errors, write_file
+from epitope.flows.files import flow_writer
+from epitope.incidents.model import Incident
+from epitope.incidents.terms import Severity, Stage, Status
+from epitope.outputs.result import ScanResult
+from epitope.settings import Settings
+from epitope.sources.captures import Captures, Progress
+from epitope.sources.inputs import Paths
+
+if TYPE_CHECKING:
+    from epitope.api.state import State
+
+BENIGN_SAMPLE = 5000
+MOST_SAMPLED = 1000  # incidents
+
+
+def _run(engine: Engine, source: Captures, settings: Settings, workers: int, flows: Path | None = None) -> Verdict:
+    with ExitStack() as stack:
+        write = stack.enter_context(flow_writer(flows)) if flows else None
+        for batch in source.batches(settings.flows, workers):
+            engine.add(batch)
+            if write:
+                write(batch.flows)
+    return engine.conclude()
+
+
+def _summary(engine: Engine, source: Captures, verdict: Verdict, shown: list[Incident]) -> dict[str, Any]:
+    account, severities = source.account, Counter(incident.severity for incident in shown)
+    limits = account.limits | {"windows_capped": sum(window.was_capped for window in engine.windows.values())}
+    other_messages = {kind: count for kind, count in sorted(engine.rows.items()) if kind not in ("flows", "slices")}
+    return {
+        "inputs": [str(each) for each in source.inputs],
+        "records": {"read": account.read, "analysed": account.analysed, "skipped": account.skipped},
+        "bytes": account.bytes,
+        "flows": engine.rows["flows"],
+        "messages": {"dns": 0, "http": 0, "tls": 0} | other_messages,
+        "stages": {
+            str(stage): asdict(counts) | {"seconds": round(counts.seconds, 3)}
+            for stage, counts in engine.stages.items()
+        },
+        "incidents": {str(severity): severities[severity] for severity in reversed(Severity)},
+        "suppressed": len({finding for _, finding in verdict.suppressed}),
+        "dismissed": len(verdict.incidents) - len(shown),
+        "limits": {name: count for name, count in limits.items() if count},
+        "warnings": account.warnings,
+        "notices": verdict.notices + ([] if account.read else ["The input holds no packets."]),
+    }
+
+
+def scan(
+    inputs: Paths,
+    *,
+    state: "State | None" = None,
+    out: str | Path | None = None,
+    flows: str | Path | None = None,
+    model: str | Path | None = None,
+    only: Collection[Stage] = tuple(Stage),
+    settings: Settings | None = None,
+    workers: int = 1,
+    progress: Progress | None = None,
+) -> ScanResult:
+    """Find the incidents in some traffic. With a state, use what it has learned and record them there."""
+    started, source = time.perf_counter(), Captures(inputs, progress)
+    settings = settings or (state.settings() if state else Settings())
+    knowledge = state.knowledge() if state else Knowledge()
+    if model:
+        with naming_errors(model):
+            knowledge = replace(knowledge, baseline=Baseline.from_bytes(Path(model).read_bytes(), model))
+    if out:
+        with naming_errors(out):
+            Path(out).mkdir(parents=True, exist_ok=True)
+    with Engine(settings, knowledge, only) as engine:
+        verdict = _run(engine, source, settings, workers, Path(flows) if flows else None)
+        samples = engine.samples.of_incidents(verdict.incidents[:MOST_SAMPLED])
+        if state and (verdict.incidents or verdict.suppressed):
+            content = (source.account.read, source.account.bytes, *(each.first_seen for each in verdict.incidents[:1]))
+            files = [each.path for each in source.inputs if each.can_reopen]
+            benign = engine.samples.outside(verdict.incidents, BENIGN_SAMPLE)
+            state.record(hashlib.sha256(repr(content).encode()).hexdigest()[:16], files, verdict, samples, benign)
+        shown = [incident for incident in verdict.incidents if incident.status != Status.DISMISSED]
+        clients, servers = (overview.top_hosts(engine.windows[tally].read()) for tally in overview.HOSTS)
+        timeline = pl.concat([pl.DataFrame(), *engine.windows[overview.TIMELINE].read()], how="diagonal")
+        summary = _summary(engine, source, verdict, shown) | {"seconds": round(time.perf_counter() - started, 3)}
+        names = engine.site.names_of({*clients["host"], *servers["host"]})
+    result = ScanResult(shown, summary, samples, timeline, clients, servers, names)
+    if out:
+        from epitope.outputs.folder import write_folder
+
+        write_folder(result, Path(out))
+    return result
+
+
+@dataclass(frozen=True)
+class Learned:
+    flows: int  # in the input
+    baseline: Baseline
+    left_out: list[Incident]  # attacks in the input, whose flows were not learned
+
+
+def learn(
+    inputs: Paths,
+    into: "State | str | Path",
+    *,
+    afresh: bool = False,
+    settings: Settings | None = None,
+    workers: int = 1,
+    progress: Progress | None = None,
+) -> Learned:
+    """Add ordinary traffic to a state's benign pool and refit its baseline; or, given a path, write a baseline there."""
+    source, state = Captures(inputs, progress), None if isinstance(into, str | Path) else into
+    settings = settings or (state.settings() if state else Settings())
+    with Engine(settings, replace(state.knowledge(), baseline=None) if state else Knowledge()) as engine:
+        cleared = (
+            {each.id for each in state.incidents(everything=True) if each.status == Status.DISMISSED}
+            if state
+            else set()
+        )
+        found = _run(engine, source, settings, workers).incidents
+        attacks = [each for each in found if each.id not in cleared]
+        benign = engine.samples.outside(attacks, POOL_FLOWS)
+    if isinstance(into, str | Path):
+        baseline = Baseline.learn(benign)
+        write_file(Path(into), baseline.to_bytes())
+    else:
+        baseline = into.add_normal(benign, afresh)
+    return Learned(engine.rows["flows"], baseline, attacks)

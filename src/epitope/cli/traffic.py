@@ -1,0 +1,110 @@
+"""The commands that read traffic."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+import epitope
+from epitope.cli.console import complain, progress_bar, say, show
+from epitope.cli.options import Config, HomeNet, Inputs, StateFolder, Workers, settings_from
+from epitope.errors import EpitopeError
+from epitope.incidents.terms import Severity, Stage
+from epitope.wording import counted, listed
+
+MOST_SHOWN = 15
+
+
+def _stages(only: str | None) -> list[Stage]:
+    try:
+        return [Stage(name.strip().lower()) for name in only.split(",")] if only else list(Stage)
+    except ValueError:
+        raise EpitopeError(f"--only {only}: the stages are {listed(list(Stage), most=len(Stage))}") from None
+
+
+def scan(
+    inputs: Inputs,
+    out: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="Write the report, incidents, EVE alerts and summary here.")
+    ] = None,
+    flows: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Also write the flows: .parquet, .csv or .jsonl.")
+    ] = None,
+    model: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="A baseline from `learn --out`, in place of the state's.")
+    ] = None,
+    only: Annotated[str | None, typer.Option(metavar="STAGES", help=f"Run only some of: {','.join(Stage)}.")] = None,
+    fail_on: Annotated[
+        Severity | None, typer.Option(case_sensitive=False, help="Exit with 1 if an incident is this severe.")
+    ] = None,
+    home_net: HomeNet = None,
+    config: Config = None,
+    workers: Workers = 1,
+    state: StateFolder = None,
+    no_state: Annotated[bool, typer.Option("--no-state", help="Use no state, and leave no trace.")] = False,
+) -> None:
+    """Find what is wrong in some traffic."""
+    stages, kept = _stages(only), None if no_state else epitope.State(state)
+    settings = settings_from(config, kept, home_net)
+    with progress_bar() as progress:
+        result = epitope.scan(
+            inputs,
+            state=kept,
+            out=out,
+            flows=flows,
+            model=model,
+            only=stages,
+            settings=settings,
+            workers=workers,
+            progress=progress,
+        )
+    from epitope.outputs import terminal
+
+    for notice in result.summary["notices"]:
+        complain(notice)
+    show(terminal.incident_list(result.incidents, MOST_SHOWN), terminal.scan_totals(result.summary))
+    if out:
+        say(f"Report: {out / 'report.html'}")
+    if result.incidents and kept:
+        say("Next: `epitope incidents ID` for details, then `epitope confirm ID` or `epitope dismiss ID`.")
+    if fail_on and any(incident.severity.rank >= fail_on.rank for incident in result.incidents):
+        raise typer.Exit(1)
+
+
+def flows(
+    inputs: Inputs,
+    out: Annotated[Path, typer.Option(metavar="FILE", help="A .parquet, .csv or .jsonl file.")],
+    config: Annotated[Path | None, typer.Option(metavar="FILE", help="Settings, in TOML.")] = None,
+    workers: Workers = 1,
+) -> None:
+    """Write one row for each flow."""
+    with progress_bar() as progress:
+        count = epitope.write_flows(
+            inputs, out, settings=settings_from(config, None), workers=workers, progress=progress
+        )
+    say(f"Wrote {counted(count, 'flow')} to {out}.")
+
+
+def learn(
+    inputs: Inputs,
+    out: Annotated[
+        Path | None, typer.Option(metavar="MODEL", help="Write the baseline here, and leave the state alone.")
+    ] = None,
+    afresh: Annotated[bool, typer.Option("--afresh", help="Forget the traffic that the state learned before.")] = False,
+    home_net: HomeNet = None,
+    config: Config = None,
+    workers: Workers = 1,
+    state: StateFolder = None,
+) -> None:
+    """Learn what is normal from ordinary traffic."""
+    kept = epitope.State(state)
+    settings = settings_from(config, kept, home_net)
+    with progress_bar() as progress:
+        learned = epitope.learn(
+            inputs, out or kept, afresh=afresh, settings=settings, workers=workers, progress=progress
+        )
+    say(
+        f"Read {counted(learned.flows, 'flow')}. The baseline in {out or kept.folder} now rests on {learned.baseline.flows:,}."
+    )
+    if learned.left_out:
+        say(f"Left out as suspect: {listed([incident.title for incident in learned.left_out])}.")

@@ -1,0 +1,1 @@
+"""A confirmed attack's flows and a pool of benign ones enter; tested signatures leave. Nothing here is stored."""
