@@ -17,8 +17,9 @@ from epitope.capture.layers import (
     stop,
 )
 from epitope.capture.packets import ICMP, ICMPV6, PACKET, SCTP, TCP, UDP, Outcome
-from epitope.kernels.jit import Bytes, Record, Records, entry_kernel, kernel, record
+from epitope.kernels.jit import Bytes, Record, Records, entry_kernel, hot_kernel, kernel, record
 from epitope.kernels.octets import be16, be32, u8
+from epitope.kernels.prefetch import prefetch
 
 MOST_LAYERS = 48
 IPV4_IN_IP, IPV6_IN_IP, GRE, MPLS_IN_IP = 4, 41, 47, 137
@@ -35,7 +36,7 @@ DECODER = record(
 )
 
 
-@kernel
+@hot_kernel
 def _transport(packet: Record, header: Bytes, proto: int) -> int:
     packet.proto, packet.src_port, packet.dest_port = proto, 0, 0
     if proto == TCP:
@@ -57,7 +58,7 @@ def _tunnelled(packet: Record, payload: Bytes) -> int:
     return IPV4 if proto == IPV4_IN_IP else IPV6 if proto == IPV6_IN_IP else MPLS if proto == MPLS_IN_IP else DONE
 
 
-@kernel
+@hot_kernel
 def _walk(decoder: Record, data: Bytes, packets: Records, index: int, layer: int) -> int:
     packet, tunnelled = packets[index], False
     for _ in range(MOST_LAYERS):
@@ -114,6 +115,7 @@ def decode(state: Records, data: Bytes, frames: Records, wanted: int, packets: R
     clock, ring = decoder.clock, decoder.reassembly
     for index in range(wanted):
         frame = frames[index]
+        prefetch(data, frames[min(index + 8, wanted - 1)].at, 2)
         nanos = advance_clock(clock, frames, index)
         if ring.oldest < ring.next:
             count = give_up(ring, clock.tick, packets, count)

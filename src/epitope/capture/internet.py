@@ -2,7 +2,7 @@
 
 from epitope.capture.layers import DONE, IP_PROTOCOL, IPV4, NOT_IP, TRUNCATED, advance, stop
 from epitope.capture.packets import ARP, ICMP, Outcome
-from epitope.kernels.jit import Bytes, Record, kernel
+from epitope.kernels.jit import Bytes, Record, hot_kernel, kernel
 from epitope.kernels.octets import be16, be32, be64, u8
 from epitope.kernels.text import IPV4_PREFIX
 
@@ -27,7 +27,7 @@ def _limit(packet: Record, size: int) -> None:
     packet.end = min(packet.end, packet.wire_end)
 
 
-@kernel
+@hot_kernel
 def ipv4(packet: Record, header: Bytes) -> int:
     if len(header) < 20:
         return TRUNCATED
@@ -86,7 +86,7 @@ def ports(packet: Record, header: Bytes, size: int) -> int:
     return DONE
 
 
-@kernel
+@hot_kernel
 def tcp(packet: Record, header: Bytes) -> int:
     if len(header) < 14:
         return TRUNCATED

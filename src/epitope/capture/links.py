@@ -18,7 +18,7 @@ from epitope.capture.layers import (
     stop,
 )
 from epitope.capture.packets import Outcome
-from epitope.kernels.jit import Bytes, Record, kernel
+from epitope.kernels.jit import Bytes, Record, hot_kernel, kernel
 from epitope.kernels.octets import be16, be48, le16, le32, u8
 
 NULL_LINK, ETHERNET_LINK, PPP_LINK, PPP_HDLC_LINK, PPPOE_LINK, CISCO_HDLC_LINK, WIFI_LINK = 0, 1, 9, 50, 51, 104, 105
@@ -48,7 +48,7 @@ def _typed(packet: Record, header: Bytes, type_at: int, size: int) -> int:
     return advance(packet, size, kind if kind > LARGEST_802_3_LENGTH else LLC)
 
 
-@kernel
+@hot_kernel
 def ethernet(packet: Record, header: Bytes) -> int:
     if len(header) >= 14:
         packet.dest_mac, packet.src_mac = be48(header, 0), be48(header, 6)

@@ -7,7 +7,8 @@ import sys
 
 def main() -> None:
     # Importing the libraries makes millions of objects and no garbage.
-    gc.set_threshold(200_000)
+    gc.set_threshold(1_000_000)
+    sys.setswitchinterval(0.0005)  # the kernels' threads need the interpreter for a moment between batches
     os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")  # or idle BLAS threads spin on a core while we start
 
     from epitope.cli.app import app

@@ -10,8 +10,8 @@ from epitope.flows.schema import FLOW_SCHEMA
 from epitope.incidents.model import Incident
 
 col = pl.col
-FLOWS_IN_MEMORY = 1 << 18
-MOST_ALIKE = 2048  # per batch, so that a flood does not fill the disk
+FLOWS_IN_MEMORY = 1 << 16
+MOST_ALIKE = 8192  # per batch, so that a flood does not fill the disk
 FLOWS_PER_INCIDENT = 500
 POOL_FLOWS = 100_000
 LOT = col("flow_id").hash()  # taking the lowest lots gives the same sample in any order
@@ -34,9 +34,11 @@ class FlowSamples:
 
     def add(self, flows: pl.DataFrame) -> None:
         kinds = flows.select(pl.struct(ALIKE).hash()).to_series()
-        if len(flows) and kinds.unique_counts().max() > MOST_ALIKE:  # type: ignore[operator]
-            flows = flows.filter(LOT.rank("ordinal").over(ALIKE) <= MOST_ALIKE)
         self._count += len(flows)
+        if (kinds.unique_counts() > MOST_ALIKE).any():
+            flows = flows.filter(
+                (pl.len().over(ALIKE) <= MOST_ALIKE) | (LOT.rank("ordinal").over(ALIKE) <= MOST_ALIKE // 8)
+            )
         if self._count <= FLOWS_IN_MEMORY:
             self._held.append(flows)
         else:

@@ -10,7 +10,7 @@ from epitope.detect.spill import Spill
 from epitope.flows.schema import Batch
 
 col = pl.col
-ROWS_IN_MEMORY = 200_000
+ROWS_IN_MEMORY = 150_000
 PILES = 64
 
 

@@ -12,7 +12,9 @@ col = pl.col
 
 def _login_counts(logins: pl.DataFrame) -> pl.DataFrame:
     failures, successes = col("attempts") * (col("result") == "failure"), col("result") == "success"
-    return logins.select("flow_id", login_failures=failures.cast(pl.Int32), login_successes=successes.cast(pl.Int32))
+    return logins.select(
+        "flow_id", login_attempts="attempts", login_failures=failures, login_successes=successes
+    ).with_columns(pl.exclude("flow_id").cast(pl.Int32))
 
 
 class BatchAssembler:
@@ -43,8 +45,13 @@ class BatchAssembler:
         self._waiting[kind] = rows.group_by("flow_id").sum() if kind == "login" else rows
 
     def _with_protocol_columns(self, flows: pl.DataFrame) -> pl.DataFrame:
-        ended = flows.select("flow_id")
+        ended = flows.select("flow_id").with_row_index("row")
+        waiting_ids = pl.concat([ended.select("flow_id").clear(), *(each.select("flow_id") for each in self._waiting.values())])
+        rows = waiting_ids.join(ended, "flow_id", "left", maintain_order="left")["row"]  # one join serves all kinds
+        nowhere = pl.repeat(None, len(flows), dtype=pl.UInt32, eager=True)
         for kind, waiting in self._waiting.items():
-            flows = flows.hstack(ended.join(waiting, "flow_id", "left", maintain_order="left").drop("flow_id"))
-            self._waiting[kind] = waiting.join(ended, "flow_id", "anti")
+            own, rows = rows[: len(waiting)], rows[len(waiting) :]
+            places = nowhere.clone().scatter(own.drop_nulls(), own.is_not_null().arg_true())
+            flows = flows.hstack([column.gather(places) for column in waiting.drop("flow_id")])
+            self._waiting[kind] = waiting.filter(own.is_null())
         return flows.match_to_schema(FLOW_SCHEMA, missing_columns="insert")

@@ -6,11 +6,10 @@ import numpy as np
 import polars as pl
 
 from epitope.flows.community_id import community_ids
-from epitope.flows.records import COUNTED_FLAGS, FIRST_PACKETS, PREFIX_BYTES
+from epitope.flows.records import COUNTED_FLAGS, FIRST_PACKETS
 from epitope.flows.schema import APP, ENDING, FLAGS, FLOW_SCHEMA, PROTO, SIDES, STATE, TIME
-from epitope.kernels.jit import Bytes, Records, entry_kernel
-from epitope.kernels.octets import LF
-from epitope.kernels.text import address_column, lines, mac_column, null_if_empty, put, put_hex
+from epitope.kernels.jit import Records
+from epitope.kernels.text import address_column, hex_column, mac_column, null_if_empty
 
 col = pl.col
 COUNTERS = ("pkts", "bytes", "payload", "data_pkts")
@@ -72,16 +71,6 @@ def slice_frame(rows: Records) -> pl.DataFrame:
     return pl.DataFrame(_common(rows, rows["tally"]) | own | timing).with_columns(_common_nulls())
 
 
-@entry_kernel
-def _write_prefixes(flows: Records, out: Bytes) -> int:
-    at = 0
-    for flow in flows:
-        for index in range(flow.prefix_length):
-            at = put_hex(out, at, flow.prefix[index] & 0xFF, 2)
-        at = put(out, at, LF)
-    return at
-
-
 def _deviation(total: pl.Expr, squares: pl.Expr, count: pl.Expr) -> pl.Expr:
     return (squares / count - (total / count) ** 2).clip(0).sqrt()
 
@@ -112,19 +101,18 @@ def _flow_expressions() -> list[pl.Expr]:
             *_only_if(IS_TCP, *(f"{flag}_{side}" for flag in COUNTED_FLAGS)),
         ]
     by_name = {each.meta.output_name(): each for each in derived}
-    measured = list(FLOW_SCHEMA)[: list(FLOW_SCHEMA).index("login_failures")]
+    measured = list(FLOW_SCHEMA)[: list(FLOW_SCHEMA).index("login_attempts")]
     return [by_name.get(name, col(name)).cast(FLOW_SCHEMA[name]) for name in measured]
 
 
 def flow_frame(rows: Records) -> pl.DataFrame:
     """Every column but those that come from messages."""
-    prefixes = np.empty(len(rows) * (2 * PREFIX_BYTES + 1), np.uint8)
     columns = _common(rows, rows) | {
         "ending": named(rows["ending"], ENDING),
         "community_id": community_ids(rows["ends"]),
         "src_mac": mac_column(rows["src_mac"]),
         "dest_mac": mac_column(rows["dest_mac"]),
-        "payload_prefix": lines(prefixes[: _write_prefixes(rows, prefixes)]),
+        "payload_prefix": hex_column(rows["prefix"], rows["prefix_length"]),
     }
     columns |= {
         name: rows[name] for name in ("continued", "vlan", "icmp_code", "tcp_options", "http_requests", "dns_queries")

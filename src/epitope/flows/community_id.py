@@ -30,6 +30,11 @@ def _rotate(word: int, bits: int) -> int:
 
 
 @kernel
+def _round(a: int, b: int, c: int, d: int, mixed: int) -> tuple[int, int, int, int, int]:
+    return _rotate(a, 5) + mixed, a, _rotate(b, 30), c, d
+
+
+@kernel
 def _sha1(block: Bytes, size: int, schedule: Records) -> None:
     """Replace the start of the block with the digest of its first `size` bytes."""
     for at in range(size, 64):
@@ -41,14 +46,14 @@ def _sha1(block: Bytes, size: int, schedule: Records) -> None:
     for step in range(16, 80):
         schedule[step] = _rotate(schedule[step - 3] ^ schedule[step - 8] ^ schedule[step - 14] ^ schedule[step - 16], 1)
     a, b, c, d, e = SHA1_START
-    for step in range(80):
-        if step < 20:
-            mixed = (b & c | ~b & d) + 0x5A827999
-        elif 40 <= step < 60:
-            mixed = (b & c | b & d | c & d) + 0x8F1BBCDC
-        else:
-            mixed = (b ^ c ^ d) + (0x6ED9EBA1 if step < 40 else 0xCA62C1D6)
-        a, b, c, d, e = _rotate(a, 5) + mixed + e + schedule[step] & WORD, a, _rotate(b, 30), c, d
+    for step in range(20):
+        a, b, c, d, e = _round(a, b, c, d, e + schedule[step] + 0x5A827999 + (b & c | ~b & d))
+    for step in range(20, 40):
+        a, b, c, d, e = _round(a, b, c, d, e + schedule[step] + 0x6ED9EBA1 + (b ^ c ^ d))
+    for step in range(40, 60):
+        a, b, c, d, e = _round(a, b, c, d, e + schedule[step] + 0x8F1BBCDC + (b & c | b & d | c & d))
+    for step in range(60, 80):
+        a, b, c, d, e = _round(a, b, c, d, e + schedule[step] + 0xCA62C1D6 + (b ^ c ^ d))
     for index, word in enumerate((a, b, c, d, e)):
         _pack(block, 4 * index, SHA1_START[index] + word, 4)
     block[20] = 0
@@ -78,9 +83,11 @@ def _write_ids(all_ends: Records, out: Bytes, block: Bytes, schedule: Records) -
         if ends.proto <= 0xFF:
             _sha1(block, _pack_ends(block, ends), schedule)
             at = put(out, put(out, at, 0x31), 0x3A)  # 1:
-            for index in range(27):
-                at = put(out, at, BASE64[be24(block, index // 4 * 3) >> 18 - 6 * (index % 4) & 63])
-            at = put(out, at, 0x3D)  # =
+            for start in range(0, 21, 3):
+                group = be24(block, start)
+                for shift in range(18, -6, -6):
+                    at = put(out, at, BASE64[group >> shift & 63])
+            out[at - 1] = 0x3D  # =
         at = put(out, at, LF)
     return at
 

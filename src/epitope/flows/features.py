@@ -23,6 +23,7 @@ FEATURES = {
     "flags_toserver": Feature("client's TCP flags"),
     "icmp_type": Feature("ICMP type"),
     "icmp_code": Feature("ICMP code"),
+    "login_failures": Feature("refused logins", True),
     "dns_label_length": Feature("longest label in the DNS name", True),
     "dns_name_length": Feature("DNS name length", True),
     "dns_queries": Feature("DNS queries", True),
@@ -62,8 +63,9 @@ def feature(name: str) -> pl.Expr:
             return col("dns_name").str.len_bytes().alias(name)
         case "dns_domain":
             return registrable_domain(col("dns_name")).alias(name)
-        case "payload_prefix":  # ARP's would be its sender's address
-            return pl.when(col("proto") != "ARP").then(name)
+        case "payload_prefix":  # a known protocol always starts the same, ARP with an address, and masked text alike
+            telling = col(name).str.replace_all("2a|0d|0a|20", "").str.len_bytes() >= 8
+            return pl.when(col("app_proto").is_null() & (col("proto") != "ARP") & telling).then(name)
         case "http_path":
             return col("http_uri").str.replace(r"\?.*", "").alias(name)
     return col(name)

@@ -2,7 +2,7 @@
 
 from epitope.capture.packets import ACK, FIN, RST, SYN, TCP
 from epitope.flows.records import COUNTED_FLAGS, FIRST_PACKETS, PREFIX_BYTES, State
-from epitope.kernels.jit import Bytes, Record, kernel
+from epitope.kernels.jit import Bytes, Record, hot_kernel, kernel
 from epitope.kernels.octets import SPACE, is_capital, is_printable, u8
 
 MASK = 0x2A
@@ -32,7 +32,7 @@ def _note_first_packet(flow: Record, side: int, packet: Record, size: int) -> No
         flow.tcp_options = packet.tcp_options
 
 
-@kernel
+@hot_kernel
 def add_packet(flow: Record, side: int, packet: Record, payload: Bytes) -> None:
     size, now = packet.wire_end - packet.at, packet.micros
     if flow.pkts[side]:

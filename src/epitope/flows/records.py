@@ -7,6 +7,7 @@ from epitope.protocols.session import ENDS
 from epitope.protocols.streams import POOL
 
 SHARDS = 16
+LEAD, PLACES = 6, 16  # packets of look-ahead, and room for twice as many
 WHEEL_SECONDS = 4096  # more than the longest timeout
 SLICE_SECONDS = 3
 FIRST_PACKETS = 8
@@ -119,6 +120,7 @@ WORKER = record(
     wants_slices="?",
     flow_count="i8",
     slice_count="i8",
+    places=("i8", PLACES),
     blank=FLOW,
     flows=(FLOW, FLOW_ROOM),
     slices=(SLICE, SLICE_ROOM),

@@ -74,7 +74,7 @@ FLOW_SCHEMA = pl.Schema(
     | {"tcp_options": pl.Int32, "payload_prefix": pl.String}
     | {f"size_{number + 1}": pl.Int32 for number in range(FIRST_PACKETS)}
     | {f"gap_{number + 1}": pl.Float32 for number in range(FIRST_PACKETS)}
-    | dict.fromkeys(("http_requests", "dns_queries", "login_failures", "login_successes"), pl.Int32)
+    | dict.fromkeys(("http_requests", "dns_queries", "login_attempts", "login_failures", "login_successes"), pl.Int32)
     | {name: dtype for columns in PROTOCOL_COLUMNS.values() for name, dtype in columns.items()}
 )
 

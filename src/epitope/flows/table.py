@@ -4,10 +4,11 @@ from epitope.capture.packets import ACK, SYN, TCP, Outcome
 from epitope.flows.direction import is_from_server
 from epitope.flows.lifetime import mark_evictions, must_empty, open_slice, report, retire, run_timers
 from epitope.flows.measure import add_packet, is_over
-from epitope.flows.records import SHARDS, Ending
+from epitope.flows.records import LEAD, PLACES, SHARDS, Ending
 from epitope.flows.timers import schedule
 from epitope.kernels.hashing import GOLDEN, mix
-from epitope.kernels.jit import Bytes, Record, Records, entry_kernel, kernel
+from epitope.kernels.jit import Bytes, Record, Records, entry_kernel, hot_kernel, kernel
+from epitope.kernels.prefetch import prefetch
 from epitope.protocols import datagrams, streams
 
 
@@ -17,7 +18,7 @@ def _shard_of(packet: Record) -> int:
     return pair * GOLDEN >> 48 & SHARDS - 1
 
 
-@kernel
+@hot_kernel
 def _hash(key: int, packet: Record) -> int:
     """The same in both directions."""
     src = mix(key, mix(key, packet.src[0], packet.src[1]), packet.src_port)
@@ -25,7 +26,7 @@ def _hash(key: int, packet: Record) -> int:
     return mix(key, min(src, dest), max(src, dest) ^ packet.proto)
 
 
-@kernel
+@hot_kernel
 def _side(ends: Record, packet: Record) -> int:
     """0 to the server, 1 to the client, or -1 if the packet is another flow's."""
     if ends.proto != packet.proto:
@@ -100,7 +101,7 @@ def _continue(worker: Record, out: Record, flow: Record, session: Record, packet
         session.kinds_seen = session.http_requests = session.dns_queries = 0
 
 
-@kernel
+@hot_kernel
 def _parse(
     out: Record, shard: Record, flow: Record, sessions: Records, slot: int, side: int, packet: Record, payload: Bytes
 ) -> None:
@@ -118,11 +119,12 @@ def _parse(
         flow.parsed = not datagrams.receive(out, session, side, packet, payload)
 
 
-@kernel
-def _track(worker: Record, out: Record, shard: Record, table: tuple[Records, ...], packet: Record, data: Bytes) -> bool:
+@hot_kernel
+def _track(
+    worker: Record, out: Record, shard: Record, table: tuple[Records, ...], bucket: int, packet: Record, data: Bytes
+) -> bool:
     """Returns False if the shard is full."""
     flows, sessions, buckets = table
-    bucket = _hash(worker.key, packet) & len(buckets) - 1
     slot, side = buckets[bucket] + 0, -1
     while slot:
         side = _side(flows[slot].ends, packet)
@@ -149,6 +151,26 @@ def _track(worker: Record, out: Record, shard: Record, table: tuple[Records, ...
     return True
 
 
+@hot_kernel
+def _look_ahead(
+    worker: Record, tables: tuple[Records, Records, Records], packets: Records, data: Bytes, index: int
+) -> None:
+    """Waiting for memory is most of the table's cost, so a packet's bucket, then its flow, are asked for early."""
+    flows, sessions, buckets = tables
+    prefetch(packets, index + 4 * LEAD, 2)
+    if index + 2 * LEAD < len(packets):
+        packet = packets[index + 2 * LEAD]
+        each, bucket = _shard_of(packet), _hash(worker.key, packet) & buckets.shape[1] - 1
+        worker.places[(index + 2 * LEAD) % PLACES] = bucket * SHARDS + each
+        prefetch(buckets[each], bucket, 1)
+    if 0 <= index + LEAD < len(packets):
+        packet = packets[index + LEAD]
+        bucket, each = worker.places[(index + LEAD) % PLACES] // SHARDS, worker.places[(index + LEAD) % PLACES] % SHARDS
+        prefetch(flows[each], buckets[each, bucket], 6)
+        prefetch(sessions[each], buckets[each, bucket], 3)
+        prefetch(data, packet.at, 1)
+
+
 @entry_kernel
 def track(
     workers: Records,
@@ -161,7 +183,10 @@ def track(
     """Track the packets of one worker's shards. Returns how many were done before its output had to be emptied."""
     worker, out = workers[0], outboxes[0]
     flows, sessions, buckets = tables
-    for index in range(len(packets)):
+    for index in range(-2 * LEAD, len(packets)):
+        _look_ahead(worker, tables, packets, data, index)
+        if index < 0:
+            continue
         packet = packets[index]
         out.number = 2 * packet.number  # orders all output: timers come before their packet
         if packet.tick > worker.tick:
@@ -169,7 +194,7 @@ def track(
                 if not run_timers(worker, out, shards[each], (flows[each], sessions[each], buckets[each]), packet.tick):
                     return index
             worker.tick = packet.tick
-        each = _shard_of(packet)
+        bucket, each = worker.places[index % PLACES] // SHARDS, worker.places[index % PLACES] % SHARDS
         if packet.outcome != Outcome.DECODED.value or not worker.first_shard <= each < worker.end_shard:
             continue
         out.number += 1
@@ -180,7 +205,7 @@ def track(
             shard.evicting = False
             if must_empty(worker, out):
                 return index
-            if _track(worker, out, shard, table, packet, data):
+            if _track(worker, out, shard, table, bucket, packet, data):
                 break
             mark_evictions(shard, flows[each])
             shard.evicting = True

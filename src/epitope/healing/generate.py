@@ -38,7 +38,25 @@ WEAK = (
 )
 WORTH = {"dest_port": 0.3, "dns_domain": 0.3, "sni": 0.3, "duration": 0.4, "gap_mean_toserver": 0.4, "dns_type": 0.4}
 TOTALS = ("payload_toserver", "data_pkts_toserver", "pkts_toserver", "dns_queries", "http_requests")
+WEAK_WORTH = 0.5
+COMMON_AGENTS = ("Mozilla/", "curl/", "Wget/", "python-", "Python-", "Go-http", "okhttp", "Java/")
+# Features that move together.
+FAMILIES = dict.fromkeys(
+    ("dns_label_length", "dns_name_length", "size_max_toserver", "size_mean_toserver"), "size"
+) | dict.fromkeys((*TOTALS, "duration"), "total")
 TOTALS_WORTH = 0.6  # they depend on how long a run lasts
+
+
+def _is_weak(condition: Condition) -> bool:
+    values = condition.value if isinstance(condition.value, tuple) else ()
+    match condition.feature:
+        case "http_user_agent":
+            return any(str(agent).startswith(COMMON_AGENTS) for agent in values)
+        case "http_path":
+            return "/" in values
+        case "flags_toserver":  # those of any conversation
+            return any("A" in str(flags) and set(str(flags)) & set("SP") for flags in values)
+    return condition.feature in WEAK
 
 
 def _rounded(value: float, up: bool, whole: bool) -> float:
@@ -58,7 +76,7 @@ def _candidates(attack: pl.DataFrame) -> Iterator[tuple[Condition, float]]:
         if FEATURES[name].is_quantity:
             low, high = (float(values.quantile(share) or 0) for share in (0.05, 0.95))
             for margin, margin_worth in MARGINS.items():
-                if bound := _rounded(low / margin, False, values.dtype.is_integer()):
+                if bound := _rounded(low / margin, False, values.dtype.is_integer()) or min(low, 1):
                     yield Condition(name, "at least", bound), worth * margin_worth
                 yield (
                     Condition(name, "at most", _rounded(high * margin, True, values.dtype.is_integer())),
@@ -75,35 +93,45 @@ def _masks(flows: pl.DataFrame, conditions: list[Condition]) -> Mask:
     return flows.select(each.holds().alias(str(index)) for index, each in enumerate(conditions)).to_numpy().T
 
 
-def _act(worths: NDArray[np.float64], conditions: list[Condition], in_attack: Mask, in_benign: Mask) -> int | None:
-    """The most telling condition on what the attacker does."""
-    scores = worths * np.log((in_benign.shape[1] + 1) / (in_benign.sum(axis=1) + 1)) * in_attack.mean(axis=1) ** 4
-    scores[[each.feature in WEAK for each in conditions]] = 0
-    return int(scores.argmax()) if scores.max() > 0 else None
+class _Search:
+    def __init__(self, attack: pl.DataFrame, benign: pl.DataFrame) -> None:
+        pairs = list(_candidates(attack))
+        self.conditions = [condition for condition, _ in pairs]
+        self.weak = np.array([_is_weak(each) for each in self.conditions])
+        self.worths = np.array([worth for _, worth in pairs]) * np.where(self.weak, WEAK_WORTH, 1)
+        self.in_attack, self.in_benign = _masks(attack, self.conditions), _masks(benign, self.conditions)
+        self.context = [index for index, each in enumerate(self.conditions) if each.feature in CONTEXT]
+        self.chosen = list(self.context)
+
+    def add_best(self, against: list[int], allowed: Mask) -> bool:
+        """Add the condition that best rules out the benign flows which meet the conditions `against`."""
+        caught, mistaken = self.in_attack[self.chosen].all(axis=0), self.in_benign[against].all(axis=0)
+        ruled_out = np.log((mistaken.sum() + 1) / (self.in_benign[:, mistaken].sum(axis=1) + 1))
+        kept = (self.in_attack & caught).mean(axis=1)
+        scores = self.worths * ruled_out * kept**4 * (allowed & (kept >= LEAST_SHARE**2))
+        if scores.max() <= 0:
+            return False
+        best = self.conditions[scores.argmax()]
+        looser = [i for i, each in enumerate(self.conditions) if (each.feature, each.test) == (best.feature, best.test)]
+        self.chosen = [index for index in self.chosen if index not in looser] + [int(scores.argmax())]
+        return True
 
 
 def find_conditions(attack: pl.DataFrame, benign: pl.DataFrame) -> tuple[Condition, ...]:
     """Empty if nothing that the attacker does sets the flows apart."""
-    pairs = list(_candidates(attack))
-    conditions, worths = [each for each, _ in pairs], np.array([worth for _, worth in pairs])
-    in_attack, in_benign = _masks(attack, conditions), _masks(benign, conditions)
-    chosen = [index for index, each in enumerate(conditions) if each.feature in CONTEXT]
-    while len(chosen) < MOST_CONDITIONS:
-        caught, mistaken = in_attack[chosen].all(axis=0), in_benign[chosen].all(axis=0)
-        kept = in_attack[:, caught].mean(axis=1)
-        scores = worths * np.log((mistaken.sum() + 1) / (in_benign[:, mistaken].sum(axis=1) + 1)) * kept**4
-        scores[in_attack[:, caught].sum(axis=1) < LEAST_SHARE**2 * len(attack)] = 0
-        if (
-            all(conditions[index].feature in WEAK for index in chosen) and len(chosen) == MOST_CONDITIONS - 1
-        ) or scores.max() <= 0:
-            break
-        best = conditions[int(scores.argmax())]
-        chosen = [i for i in chosen if (conditions[i].feature, conditions[i].test) != (best.feature, best.test)]
-        chosen.append(int(scores.argmax()))
-    if all(conditions[index].feature in WEAK for index in chosen):
-        act = _act(worths, conditions, in_attack, in_benign)
-        if act is None:
-            return ()
-        chosen.append(act)
+    search = _Search(attack, benign)
+    # With no benign flows of its protocol, an act is weighed against all benign flows.
+    if not search.add_best(search.context, ~search.weak) and not search.add_best([], ~search.weak):
+        return ()
+    while len(search.chosen) < MOST_CONDITIONS and search.add_best(search.chosen, np.ones_like(search.weak)):
+        pass
+    telling = [search.conditions[index] for index in search.chosen if index not in search.context]
+    if len(search.chosen) < MOST_CONDITIONS and all(each.test != "is" for each in telling):
+        # The next ordinary flow may lie just past a bound that today's all miss, so bounds get a second lock.
+        used = {FAMILIES.get(each.feature, each.feature) for each in telling}
+        fresh = np.array([FAMILIES.get(each.feature, each.feature) not in used for each in search.conditions])
+        search.add_best(search.context, fresh & ~search.weak)
     order = list(FEATURES)
-    return tuple(sorted((conditions[index] for index in chosen), key=lambda each: order.index(each.feature)))
+    return tuple(
+        sorted((search.conditions[index] for index in search.chosen), key=lambda each: order.index(each.feature))
+    )

@@ -96,7 +96,7 @@ def signatures_for(incident: Incident, attack: pl.DataFrame, benign: pl.DataFram
             conditions,
             Standing.CANDIDATE if objection else Standing.ACTIVE,
             validation,
-            least_flows=min(max(caught // 10, 1), MOST_FLOWS_ASKED),
+            least_flows=min(max(caught // 3, 1), MOST_FLOWS_ASKED),
             learned_from=incident.id,
             describes="unknown attack" if incident.kind in (Kind.ANOMALY, Kind.LEARNED) else incident.kind.words,
             severity=Severity.HIGH,

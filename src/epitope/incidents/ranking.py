@@ -14,6 +14,7 @@ BACKGROUND = {Kind.PORT_SCAN: "port scans", Kind.HOST_SWEEP: "sweeps", Kind.PASS
 BACKGROUND_ACTORS = 4  # this many strangers doing the same to one host is the Internet's weather
 STANDS_OUT = 20  # times the median
 MOST_STANDING_OUT = 2
+POPULAR = 4  # callers
 
 # Kinds in one group rest on the same features, and so count once.
 EVIDENCE_GROUPS = {
@@ -84,6 +85,14 @@ def _fold_background(incidents: list[Incident], site: Site) -> list[Incident]:
     return incidents
 
 
+def _without_shared_pollers(incidents: list[Incident]) -> list[Incident]:
+    """A service that many hosts call regularly is some program's updater."""
+    faint = [each for each in incidents if each.kind == Kind.BEACON and each.severity == Severity.LOW]
+    callers = Counter(target for _, target in {(each.actors[0], each.targets[0]) for each in faint})
+    shared = {each.id for each in faint if callers[each.targets[0]] >= POPULAR}
+    return [each for each in incidents if each.id not in shared]
+
+
 def _fold_faint(incidents: list[Incident]) -> list[Incident]:
     """A host's low beacons are one line, and so are its low anomalies."""
     faint: dict[tuple[Kind, str], list[Incident]] = defaultdict(list)
@@ -120,6 +129,6 @@ def _corroborate(incidents: list[Incident]) -> None:
 
 
 def rank(incidents: list[Incident], site: Site) -> list[Incident]:
-    incidents = _fold_faint(_fold_background(incidents, site))
+    incidents = _fold_faint(_without_shared_pollers(_fold_background(incidents, site)))
     _corroborate(incidents)
     return sorted(incidents, key=by_urgency)

@@ -30,7 +30,12 @@ log = logging.getLogger(__name__)
 
 def kernel(function: Function) -> Function:
     """A function that other kernels call. Unlike `njit`, this does not compile again for each literal argument."""
-    return cast(Function, register_jitable(no_cpython_wrapper=True, **OPTIONS)(function))
+    return cast(Function, register_jitable(no_cpython_wrapper=True, forceinline=False, **OPTIONS)(function))
+
+
+def hot_kernel(function: Function) -> Function:
+    """A kernel that runs for every packet, and is merged into its one caller."""
+    return cast(Function, register_jitable(no_cpython_wrapper=True, forceinline=True, **OPTIONS)(function))
 
 
 def entry_kernel(function: Function) -> Function:
@@ -57,6 +62,7 @@ def _cache_folder() -> Path | None:
     """Keyed by all kernel source, since Numba misses edits to a callee. Private, since it holds pickles."""
     package = Path(__file__).parents[1]
     sources = (path.read_bytes() for name in KERNEL_PACKAGES for path in sorted((package / name).glob("*.py")))
+    sources = (source for source in sources if b"kernel\ndef " in source or b"= record(" in source)
     root = platformdirs.user_cache_path("epitope")
     folder = root / f"kernels-{hashlib.sha256(b''.join(sources)).hexdigest()[:16]}"
     try:

@@ -110,6 +110,16 @@ def _write_macs(macs: Records, out: Bytes) -> int:
     return at
 
 
+@entry_kernel
+def _write_hex(rows: Records, lengths: Records, out: Bytes) -> int:
+    at = 0
+    for row in range(len(rows)):
+        for index in range(lengths[row]):
+            at = put_hex(out, at, rows[row, index] & 0xFF, 2)
+        at = put(out, at, LF)
+    return at
+
+
 def lines(text: Bytes) -> pl.Series:
     if not len(text):
         return pl.Series(dtype=pl.String)
@@ -124,6 +134,11 @@ def null_if_empty(column: pl.Expr) -> pl.Expr:
 def address_column(addresses: Records) -> pl.Series:
     out = np.empty(len(addresses) * LONGEST_ADDRESS, np.uint8)
     return lines(out[: _write_addresses(np.ascontiguousarray(addresses), out)])
+
+
+def hex_column(rows: Records, lengths: Records) -> pl.Series:
+    out = np.empty(2 * rows.size + len(rows), np.uint8)
+    return lines(out[: _write_hex(np.ascontiguousarray(rows), np.ascontiguousarray(lengths), out)])
 
 
 def mac_column(macs: Records) -> pl.Series:

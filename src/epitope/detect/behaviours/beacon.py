@@ -39,7 +39,6 @@ UPDATERS = (
 COMMON_PORTS = (80, 443, 465, 587, 853, 993, 995, 1883, 5222, 5223, 5228, 8883)
 POLLED_PORTS = (88, 102, 135, 139, 389, 445, 502, 631, 1433, 1883, 2049, 3306, 5432, 5683, 6379, 9100, 10050, 10051)
 SMALLEST_MESSAGE = 100  # inside a connection, anything less is a keep-alive
-POPULAR = 4  # clients
 
 CALLS = Tally(
     "slices",
@@ -50,8 +49,8 @@ CALLS = Tally(
     & ~col("dest_port").is_in(PERIODIC_PORTS)
     & ~col("app_proto").is_in(PERIODIC_APPS).fill_null(False),
     columns={"opened": col("index") == 0, "answered": ~col("state").is_in(["unanswered", "rejected"])},
-    by=["dest_ip"],
-    each=["src_ip", "proto", "dest_port"],
+    by=["src_ip", "dest_ip"],
+    each=["proto", "dest_port"],
     sums=["opened", "payload_toserver"],
     highest=["answered"],
 )
@@ -63,7 +62,7 @@ def _steady(value: pl.Expr, slack: float) -> pl.Expr:
 
 def judge(counts: pl.DataFrame, context: Context) -> Iterator[Incident]:
     least, gap = context.thresholds.beacon_contacts, col("gap")
-    calls = having(counts.drop_nulls("src_ip"), CHANNEL, (pl.len() >= least) & (SECONDS >= 60)).filter(
+    calls = having(counts.drop_nulls("proto"), CHANNEL, (pl.len() >= least) & (SECONDS >= 60)).filter(
         is_unicast("dest_ip")
     )
     calls = calls.sort(*CHANNEL, "first").with_columns(
@@ -84,7 +83,6 @@ def judge(counts: pl.DataFrame, context: Context) -> Iterator[Incident]:
         jitter=(gap - gap.median()).abs().quantile(0.8) / gap.median(),
     )
     beacons = channels.filter(col("calls") >= least, col("period") >= 2, col("regular") >= 0.8, col("alike") >= 0.7)
-    beacons = beacons.with_columns(clients=col("src_ip").n_unique().over("dest_ip", "dest_port"))
     names = context.site.names_of(set(beacons["dest_ip"]))
     for row in beacons.iter_rows(named=True):
         actor, target, port, name = row["src_ip"], row["dest_ip"], row["dest_port"], names.get(row["dest_ip"])
@@ -98,7 +96,7 @@ def judge(counts: pl.DataFrame, context: Context) -> Iterator[Incident]:
             and row["seconds"] >= 1800
         )
         local_chatter = context.site.is_home(target) and not outbound and port in POLLED_PORTS
-        if f".{name}".endswith(UPDATERS) or (not odd and (row["clients"] >= POPULAR or local_chatter)):
+        if f".{name}".endswith(UPDATERS) or local_chatter:
             continue
         how = "inside one connection" if inside else "though it never answers" if unanswered else "in new connections"
         yield Incident(

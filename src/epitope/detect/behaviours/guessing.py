@@ -79,7 +79,7 @@ def judge(counts: pl.DataFrame, context: Context) -> Iterator[Incident]:
                 "refused": total(failed, "attempts"),
                 "succeeded": "yes" if succeeded else "no",
             },
-            focus=col("payload_toserver") > 0,
+            focus=col("login_attempts") > 0,
         )
 
 
