@@ -2,18 +2,19 @@
 
 from collections.abc import Iterator
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-import polars as pl
-
-from epitope.flows.files import flow_writer
 from epitope.settings import Settings
 from epitope.sources.captures import Captures, Progress
 from epitope.sources.inputs import Paths
 
+if TYPE_CHECKING:
+    import polars as pl
+
 
 def read_flows(
     inputs: Paths, *, settings: Settings | None = None, workers: int = 1, progress: Progress | None = None
-) -> Iterator[pl.DataFrame]:
+) -> Iterator["pl.DataFrame"]:
     """Frames of flows, in the order in which they ended."""
     batches = Captures(inputs, progress).batches((settings or Settings()).flows, workers, flows_only=True)
     return (batch.flows for batch in batches)
@@ -29,6 +30,8 @@ def write_flows(
 ) -> int:
     """Write a Parquet, CSV or JSON Lines file. Returns the number of flows."""
     frames, count = read_flows(inputs, settings=settings, workers=workers, progress=progress), 0
+    from epitope.flows.files import flow_writer  # once reading is under way
+
     with flow_writer(Path(out)) as write:
         for flows in frames:
             write(flows)

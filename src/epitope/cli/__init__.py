@@ -3,12 +3,14 @@
 import gc
 import os
 import sys
+from contextlib import suppress
 
 
 def main() -> None:
     # Importing the libraries makes millions of objects and no garbage.
     gc.set_threshold(1_000_000)
     sys.setswitchinterval(0.0005)  # the kernels' threads need the interpreter for a moment between batches
+    os.environ.setdefault("NUMPY_MADVISE_HUGEPAGE", "0")  # or big, sparsely used buffers are zeroed whole
     os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")  # or idle BLAS threads spin on a core while we start
 
     from epitope.cli.app import app
@@ -16,10 +18,16 @@ def main() -> None:
     from epitope.errors import EpitopeError
 
     show_log()
+    status = 0
     try:
         app(prog_name="epitope")
+    except SystemExit as end:
+        status = int(end.code or 0)
     except EpitopeError as error:
         complain(str(error))
-        sys.exit(2)
-    finally:
-        gc.freeze()
+        status = 2
+    with suppress(OSError):
+        sys.stdout.flush()
+        sys.stderr.flush()
+    # Every file is closed by now. Taking the libraries apart would add a tenth of a second, or wait on an open pipe.
+    os._exit(status)

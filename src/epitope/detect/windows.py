@@ -10,8 +10,8 @@ from epitope.detect.spill import Spill
 from epitope.flows.schema import Batch
 
 col = pl.col
-ROWS_IN_MEMORY = 150_000
-PILES = 64
+ROWS_IN_MEMORY = 250_000
+PILES = 32
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,6 +40,7 @@ class Window:
         self._group = [*tally.by, "bucket"]
         self._parts: list[pl.DataFrame] = []
         self._spill = Spill(cleanup)
+        self._is_merged, self._merging_pays = False, True
         self.was_capped = False
 
     def count(self, batch: Batch) -> pl.LazyFrame | None:
@@ -63,15 +64,24 @@ class Window:
 
     def add(self, counts: pl.DataFrame) -> None:
         self._parts.append(counts)
-        if sum(map(len, self._parts)) > self._most_rows:
-            self._parts = [self._merged(self._parts)]
-            if len(self._parts[0]) > self._most_rows // 2:
+        self._is_merged = False
+        rows = sum(map(len, self._parts))
+        if rows > self._most_rows:
+            if self._merging_pays:
+                self._merge()
+            # Where nearly every row has a key of its own, as in a spoofed flood, the next merge is skipped.
+            self._merging_pays = not self._merging_pays or len(self._parts[0]) < 0.9 * rows
+            if sum(map(len, self._parts)) > 0.75 * self._most_rows:
                 self._set_aside()
+
+    def _merge(self) -> None:
+        if self._parts and not self._is_merged:
+            self._parts, self._is_merged = [self._merged(self._parts)], True
 
     def read(self) -> Iterator[pl.DataFrame]:
         """All counts, in frames that each hold whole groups."""
         if not self._spill:
-            self._parts = [self._merged(self._parts)] if self._parts else []
+            self._merge()
             yield from (part for part in self._parts if len(part))
             return
         self._set_aside()
@@ -95,7 +105,7 @@ class Window:
     def _merged(self, parts: list[pl.DataFrame]) -> pl.DataFrame:
         tally = self._tally
         measures = col("count", *tally.sums).sum(), col("first", *tally.lowest).min(), col("last", *tally.highest).max()
-        counts = pl.concat(parts).group_by(*self._group, *tally.each).agg(measures)
+        counts = pl.concat(parts).lazy().group_by(*self._group, *tally.each).agg(measures).collect(engine="streaming")
         if not tally.each or len(counts) <= tally.most_details:
             return counts
         if counts.group_by(self._group).len()["len"].max() <= tally.most_details:  # type: ignore[operator]

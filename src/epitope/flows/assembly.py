@@ -46,7 +46,9 @@ class BatchAssembler:
 
     def _with_protocol_columns(self, flows: pl.DataFrame) -> pl.DataFrame:
         ended = flows.select("flow_id").with_row_index("row")
-        waiting_ids = pl.concat([ended.select("flow_id").clear(), *(each.select("flow_id") for each in self._waiting.values())])
+        waiting_ids = pl.concat(
+            [ended.select("flow_id").clear(), *(each.select("flow_id") for each in self._waiting.values())]
+        )
         rows = waiting_ids.join(ended, "flow_id", "left", maintain_order="left")["row"]  # one join serves all kinds
         nowhere = pl.repeat(None, len(flows), dtype=pl.UInt32, eager=True)
         for kind, waiting in self._waiting.items():

@@ -8,8 +8,8 @@ import polars as pl
 from epitope.flows.community_id import community_ids
 from epitope.flows.records import COUNTED_FLAGS, FIRST_PACKETS
 from epitope.flows.schema import APP, ENDING, FLAGS, FLOW_SCHEMA, PROTO, SIDES, STATE, TIME
+from epitope.flows.text_columns import address_column, hex_column, mac_column, null_if_empty
 from epitope.kernels.jit import Records
-from epitope.kernels.text import address_column, hex_column, mac_column, null_if_empty
 
 col = pl.col
 COUNTERS = ("pkts", "bytes", "payload", "data_pkts")

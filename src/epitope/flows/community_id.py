@@ -5,9 +5,10 @@ import polars as pl
 
 from epitope.capture.internet import icmp_pairing
 from epitope.capture.packets import ICMP, ICMPV6, SCTP, TCP, UDP
+from epitope.flows.text_columns import lines
 from epitope.kernels.jit import Bytes, Record, Records, entry_kernel, kernel
 from epitope.kernels.octets import LF, be24, be32
-from epitope.kernels.text import is_ipv4, lines, put
+from epitope.kernels.text import is_ipv4, put
 
 BASE64 = b"ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/"
 LINE_LENGTH = 31

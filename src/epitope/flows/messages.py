@@ -11,8 +11,9 @@ import polars as pl
 
 from epitope.flows.columns import ends_columns, named, times
 from epitope.flows.schema import PROTOCOL_COLUMNS, names_of
+from epitope.flows.text_columns import address_column, lines, mac_column, null_if_empty
 from epitope.kernels.jit import Records, sparse_zeros
-from epitope.kernels.text import IPV4_PREFIX, address_column, lines, mac_column, null_if_empty
+from epitope.kernels.text import IPV4_PREFIX
 from epitope.protocols.login_pages import asks_for_password
 from epitope.protocols.logins import Result, Service
 from epitope.protocols.outbox import OUTBOX, Kind, Mail, take_mail
@@ -79,9 +80,11 @@ def _finish(kind: Kind, frame: pl.DataFrame, rows: Records, mail: Mail) -> pl.Da
         case Kind.CERTIFICATE:
             from epitope.protocols.certificates import certificate_fields
 
-            blobs = _blobs(rows, mail)
+            blobs, schema = _blobs(rows, mail), PROTOCOL_COLUMNS["certificate"]
             distinct = {der: index for index, der in enumerate(dict.fromkeys(blobs))}
-            fields = pl.DataFrame(map(certificate_fields, distinct), PROTOCOL_COLUMNS["certificate"], orient="row")
+            fields = pl.DataFrame(
+                dict(zip(schema, zip(*map(certificate_fields, distinct), strict=True), strict=True)), schema
+            )
             return frame.hstack(fields[[distinct[der] for der in blobs]])
         case Kind.LOGIN:
             results = np.where([asks_for_password(page) for page in _blobs(rows, mail)], Result.FAILURE, values[:, 1])

@@ -3,16 +3,12 @@
 Each writer takes the position to write at, and returns the position after what it wrote.
 """
 
-import numpy as np
-import polars as pl
-
-from epitope.kernels.jit import Bytes, Records, entry_kernel, kernel
-from epitope.kernels.octets import LF, is_printable, lower, u8
+from epitope.kernels.jit import Bytes, kernel
+from epitope.kernels.octets import is_printable, lower, u8
 
 HEX_DIGITS = b"0123456789abcdef"
 DOT, COLON, BACKSLASH = b".:\\"
 IPV4_PREFIX = 0xFFFF << 32  # addresses are two int64s, with IPv4 mapped into IPv6
-LONGEST_ADDRESS = 40
 
 
 @kernel
@@ -92,56 +88,3 @@ def put_address(out: Bytes, at: int, high: int, low: int) -> int:
         at = put_hex(out, at, group, 1 + (group > 0xF) + (group > 0xFF) + (group > 0xFFF))
         index += 1
     return at
-
-
-@entry_kernel
-def _write_addresses(addresses: Records, out: Bytes) -> int:
-    at = 0
-    for row in range(len(addresses)):
-        at = put(out, put_address(out, at, addresses[row, 0], addresses[row, 1]), LF)
-    return at
-
-
-@entry_kernel
-def _write_macs(macs: Records, out: Bytes) -> int:
-    at = 0
-    for mac in macs:
-        at = put(out, put_mac(out, at, mac) if mac else at, LF)
-    return at
-
-
-@entry_kernel
-def _write_hex(rows: Records, lengths: Records, out: Bytes) -> int:
-    at = 0
-    for row in range(len(rows)):
-        for index in range(lengths[row]):
-            at = put_hex(out, at, rows[row, index] & 0xFF, 2)
-        at = put(out, at, LF)
-    return at
-
-
-def lines(text: Bytes) -> pl.Series:
-    if not len(text):
-        return pl.Series(dtype=pl.String)
-    # The blank first line keeps Polars from taking text out of traffic for a compressed file's magic number.
-    return pl.read_lines(b"".join((b"\n", text.data))).to_series()[1:]
-
-
-def null_if_empty(column: pl.Expr) -> pl.Expr:
-    return pl.when(column != "").then(column)
-
-
-def address_column(addresses: Records) -> pl.Series:
-    out = np.empty(len(addresses) * LONGEST_ADDRESS, np.uint8)
-    return lines(out[: _write_addresses(np.ascontiguousarray(addresses), out)])
-
-
-def hex_column(rows: Records, lengths: Records) -> pl.Series:
-    out = np.empty(2 * rows.size + len(rows), np.uint8)
-    return lines(out[: _write_hex(np.ascontiguousarray(rows), np.ascontiguousarray(lengths), out)])
-
-
-def mac_column(macs: Records) -> pl.Series:
-    """Empty where the link has no addresses."""
-    out = np.empty(len(macs) * LONGEST_ADDRESS, np.uint8)
-    return lines(out[: _write_macs(np.ascontiguousarray(macs), out)])

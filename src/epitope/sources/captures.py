@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -10,12 +11,13 @@ from epitope.capture.framing import FILE_STATE, MAGIC_NUMBERS, find_frames
 from epitope.capture.packets import FRAME, PacketBatch
 from epitope.capture.reader import BATCHES_LENT, BLOCK_BYTES, SMALLEST_RECORD, CaptureReader
 from epitope.errors import EpitopeError
-from epitope.flows.assembly import BatchAssembler
-from epitope.flows.schema import Batch
 from epitope.flows.tracker import FlowTracker, Output
 from epitope.settings import FlowSettings
 from epitope.sources.inputs import Input, Paths, Stream, expand, opened
 from epitope.sources.threads import ahead
+
+if TYPE_CHECKING:
+    from epitope.flows.schema import Batch
 
 PEEK_BYTES = 1 << 17
 Progress = Callable[[int, int | None], None]  # bytes done, and their total if it is known
@@ -94,7 +96,7 @@ class Captures:
         account.read, account.bytes, account.skipped = reader.records, reader.bytes, reader.skipped
         account.limits |= reader.limits
 
-    def batches(self, settings: FlowSettings, workers: int = 1, flows_only: bool = False) -> Iterator[Batch]:
+    def batches(self, settings: FlowSettings, workers: int = 1, flows_only: bool = False) -> Iterator["Batch"]:
         def tracked() -> Iterator[Output]:
             tracker = FlowTracker(settings, workers, slices=not flows_only)
             for packets in ahead(self.packets(), BATCHES_LENT - 2):
@@ -102,6 +104,7 @@ class Captures:
             yield from tracker.finish()
             self.account.limits |= tracker.limits
 
-        assembler = BatchAssembler(every_message=not flows_only)
-        for output in ahead(tracked(), 1):
-            yield assembler.assemble(output)
+        outputs = ahead(tracked(), 1)
+        from epitope.flows.assembly import BatchAssembler  # Polars loads while the first packets are tracked
+
+        return map(BatchAssembler(every_message=not flows_only).assemble, outputs)

@@ -1,5 +1,6 @@
 """Running one step of a pipeline ahead of the next."""
 
+import weakref
 from collections.abc import Iterator
 from contextlib import suppress
 from queue import Empty, Queue
@@ -10,7 +11,7 @@ Item = TypeVar("Item")
 
 
 def ahead(items: Iterator[Item], depth: int) -> Iterator[Item]:
-    """The same items, made on a thread that has `depth` of them ready while it works on one more."""
+    """The same items, made from now on by a thread that has `depth` of them ready while it works on one more."""
     queue: Queue[tuple[Item] | BaseException | None] = Queue(depth)
     abandoned = Event()
 
@@ -24,14 +25,19 @@ def ahead(items: Iterator[Item], depth: int) -> Iterator[Item]:
         except BaseException as error:
             queue.put(error)
 
-    # A daemon, so that an interrupt ends the process even while the thread waits on a pipe.
-    Thread(target=produce, daemon=True).start()
-    try:
+    def consume() -> Iterator[Item]:
         while (entry := queue.get()) is not None:
             if isinstance(entry, BaseException):
                 raise entry
             yield entry[0]
-    finally:
+
+    def abandon() -> None:
         abandoned.set()
         with suppress(Empty):
             queue.get_nowait()
+
+    consumer = consume()
+    weakref.finalize(consumer, abandon)
+    # A daemon, so that an interrupt ends the process even while the thread waits on a pipe.
+    Thread(target=produce, daemon=True).start()
+    return consumer

@@ -1,0 +1,70 @@
+from contextlib import ExitStack
+from datetime import UTC, datetime, timedelta
+from random import Random
+
+import polars as pl
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from polars.testing import assert_frame_equal
+
+from epitope.detect.windows import Tally, Window
+from epitope.engine import Engine, Knowledge
+from epitope.flows.schema import Batch
+from epitope.settings import Settings
+from epitope.synthetic.story import office, port_scan
+from tests.detect.test_channels import calls
+from tests.support import SERVER, incidents, read
+
+TALLY = Tally("rows", 60, ["host"], ["port"], sums=["size"], most_details=20)
+
+
+def counted(rows, batch_rows, rows_in_memory):
+    with ExitStack() as cleanup:
+        window = Window(TALLY, cleanup, rows_in_memory)
+        for part in rows.iter_slices(batch_rows):
+            window.add(window.count(Batch({"rows": part})).collect())
+        parts = list(window.read())
+        assert sum(part["host"].n_unique() for part in parts) == rows["host"].n_unique()
+        return pl.concat(parts), window.was_capped
+
+
+@settings(max_examples=10)
+@given(st.integers(0, 99), st.integers(50, 900), st.sampled_from([100, 500, 10**6]))
+def test_order_batches_and_spilling_change_no_count(seed, batch_rows, rows_in_memory):
+    chance, start = Random(seed), datetime(2026, 1, 1, tzinfo=UTC)
+    rows = pl.DataFrame(
+        [
+            {
+                "host": int(chance.expovariate(0.2)),
+                "port": chance.randrange(60),
+                "size": 3,
+                "time": start + timedelta(seconds=chance.randrange(180)),
+            }
+            for _ in range(1500)
+        ]
+    )
+    found, was_capped = counted(rows.sample(fraction=1, shuffle=True, seed=seed), batch_rows, rows_in_memory)
+    assert_frame_equal(found, counted(rows, 10**6, 10**6)[0], check_row_order=False)
+    assert (was_capped, found["count"].sum(), found["size"].sum()) == (True, 1500, 4500)
+
+
+@pytest.fixture(scope="module")
+def busy():
+    wire = calls("new", 60, 0.2, wire=office(1, 100))
+    for host in range(3):
+        port_scan(wire, 900 * host, f"10.1.0.{host}", SERVER, 200, gap=5)
+    return wire, incidents(wire)
+
+
+@settings(max_examples=6)
+@given(seed=st.integers(0, 99), batch_rows=st.integers(40, 700), workers=st.integers(1, 4))
+def test_order_batches_and_workers_change_no_incident(busy, seed, batch_rows, workers):
+    wire, expected = busy
+    frames, _ = read(wire, workers=workers, block_bytes=batch_rows * 10)
+    with Engine(Settings(), Knowledge()) as engine:
+        for name, frame in frames.items():
+            for part in frame.sample(fraction=1, shuffle=True, seed=seed).iter_slices(batch_rows):
+                engine.add(Batch({name: part}))
+        assert engine.conclude().incidents == expected
+    assert len(expected) == 4
