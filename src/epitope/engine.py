@@ -1,4 +1,4 @@
-"""The pipeline: batches in, ranked incidents out. It reads no input and no state, and takes its time from the records."""
+"""The pipeline: batches in, ranked incidents out. It reads no input or state; time comes from the records."""
 
 import time
 from collections import Counter, defaultdict

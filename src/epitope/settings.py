@@ -1,7 +1,4 @@
-"""Every setting, typed and declared once, and the TOML file that changes them.
-
-They are plain dataclasses, so that Pydantic is imported only when there is a file to check.
-"""
+"""Every setting, typed and declared once, and the TOML file that changes them."""
 
 import ipaddress
 import tomllib

@@ -1,6 +1,7 @@
 from contextlib import ExitStack
 from datetime import UTC, datetime, timedelta
 from random import Random
+from types import SimpleNamespace
 
 import polars as pl
 import pytest
@@ -54,13 +55,13 @@ def busy():
     wire = calls("new", 60, 0.2, wire=office(1, 100))
     for host in range(3):
         port_scan(wire, 900 * host, f"10.1.0.{host}", SERVER, 200, gap=5)
-    return wire, incidents(wire)
+    return SimpleNamespace(wire=wire, found=incidents(wire))
 
 
 @settings(max_examples=6)
 @given(seed=st.integers(0, 99), batch_rows=st.integers(40, 700), workers=st.integers(1, 4))
 def test_order_batches_and_workers_change_no_incident(busy, seed, batch_rows, workers):
-    wire, expected = busy
+    wire, expected = busy.wire, busy.found
     frames, _ = read(wire, workers=workers, block_bytes=batch_rows * 10)
     with Engine(Settings(), Knowledge()) as engine:
         for name, frame in frames.items():

@@ -1,1 +1,1 @@
-"""The jobs that users ask for, each joining sources, the engine, the store and outputs. The command calls only these."""
+"""The jobs that users ask for, joining sources, the engine, the store and outputs. The command calls only these."""

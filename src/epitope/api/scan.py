@@ -123,7 +123,7 @@ def learn(
     workers: int = 1,
     progress: Progress | None = None,
 ) -> Learned:
-    """Add ordinary traffic to a state's benign pool and refit its baseline; or, given a path, write a baseline there."""
+    """Add ordinary traffic to a state's benign pool and refit its baseline; or write a baseline to a path."""
     source, state = Captures(inputs, progress), None if isinstance(into, str | Path) else into
     settings = settings or (state.settings() if state else Settings())
     with Engine(settings, replace(state.knowledge(), baseline=None) if state else Knowledge()) as engine:

@@ -1,8 +1,8 @@
 """Frames to packets: walk each frame's layers down to its innermost transport header."""
 
 from epitope.capture import internet, links, tunnels
-from epitope.capture.clock import CLOCK, RESTART_TICKS, advance_clock
-from epitope.capture.fragments import REASSEMBLY, give_up, reassemble
+from epitope.capture.clock import CLOCK, advance_clock
+from epitope.capture.fragments import PATIENCE_SECONDS, REASSEMBLY, give_up, reassemble
 from epitope.capture.layers import (
     ARP_FRAME,
     DONE,
@@ -118,7 +118,7 @@ def decode(state: Records, data: Bytes, frames: Records, wanted: int, packets: R
         prefetch(data, frames[min(index + 8, wanted - 1)].at, 2)
         nanos = advance_clock(clock, frames, index)
         if ring.oldest < ring.next:
-            count = give_up(ring, clock.tick, packets, count)
+            count = give_up(ring, clock.tick, PATIENCE_SECONDS, packets, count)
         packets[count] = decoder.blank[0]
         packet = packets[count]
         packet.micros, packet.tick, packet.frame = nanos // 1000, clock.tick, index
@@ -131,7 +131,7 @@ def decode(state: Records, data: Bytes, frames: Records, wanted: int, packets: R
         decoder.bytes += frame.length
         count += 1
     if last:
-        count = give_up(ring, clock.tick + RESTART_TICKS, packets, count)
+        count = give_up(ring, clock.tick, 0, packets, count)
     for index in range(count):
         packets[index].number = decoder.packets + index
     decoder.packets += count

@@ -25,12 +25,12 @@ REASSEMBLY = record(
 
 
 @kernel
-def give_up(ring: Record, tick: int, packets: Records, count: int) -> int:
+def give_up(ring: Record, tick: int, patience: int, packets: Records, count: int) -> int:
     """Report datagrams that waited too long, or whose slot is needed, as packets without ports. Returns the count."""
     while ring.oldest < ring.next:
         slot = ring.oldest % MOST_DATAGRAMS
         if ring.tags[slot]:
-            waiting = ring.first_packets[slot].tick + PATIENCE_SECONDS > tick
+            waiting = ring.first_packets[slot].tick + patience > tick
             if waiting and ring.next - ring.oldest < MOST_DATAGRAMS:
                 break
             ring.displaced += waiting

@@ -15,7 +15,7 @@ from epitope.kernels.hashing import new_key
 from epitope.kernels.jit import Bytes, Records
 
 BLOCK_BYTES = 4 << 20
-BATCHES_LENT = 4  # a batch stays valid until this many more have been read
+BATCHES_LENT = 4  # a batch is overwritten when the fourth after it is asked for
 SMALLEST_RECORD = 16
 
 ReadInto = Callable[[memoryview], int]
@@ -82,9 +82,8 @@ class CaptureReader:
                 yield self._decode(space, filled, known, known)
             elif known > 1 or filled > LARGEST_RECORD + self._block_bytes:
                 # The clock judges a frame by the next one, so the last frame waits for the next block.
-                batch = self._decode(space, filled, known, max(known - 1, 0))
+                yield self._decode(space, filled, known, max(known - 1, 0))
                 space, start, filled, known = self._carry_over(space, start, filled, known)
-                yield batch
         outcomes = self._decoder["outcomes"][0] - before
         packets = int(outcomes.sum())
         if packets and outcomes[Outcome.UNSUPPORTED_LINK_TYPE] == packets:

@@ -1,9 +1,9 @@
 """The `epitope` command: a thin shell around the API. Heavy imports wait until a command needs them."""
 
+import contextlib
 import gc
 import os
 import sys
-from contextlib import suppress
 
 
 def main() -> None:
@@ -26,7 +26,7 @@ def main() -> None:
     except EpitopeError as error:
         complain(str(error))
         status = 2
-    with suppress(OSError):
+    with contextlib.suppress(OSError):
         sys.stdout.flush()
         sys.stderr.flush()
     # Every file is closed by now. Taking the libraries apart would add a tenth of a second, or wait on an open pipe.

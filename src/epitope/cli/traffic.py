@@ -104,7 +104,8 @@ def learn(
             inputs, out or kept, afresh=afresh, settings=settings, workers=workers, progress=progress
         )
     say(
-        f"Read {counted(learned.flows, 'flow')}. The baseline in {out or kept.folder} now rests on {learned.baseline.flows:,}."
+        f"Read {counted(learned.flows, 'flow')}. The baseline in {out or kept.folder} now rests on "
+        f"{learned.baseline.flows:,}."
     )
     if learned.left_out:
         say(f"Left out as suspect: {listed([incident.title for incident in learned.left_out])}.")

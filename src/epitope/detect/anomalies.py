@@ -80,7 +80,7 @@ def anomaly_detector(baseline: Baseline) -> Detector:
                 name for name in sorted(parts, key=lambda name: -parts[name]) if parts[name] >= max(parts.values()) / 5
             ][:3]
             ports = busiest(group, "dest_port")
-            service = f"{group['proto'].drop_nulls().min()}" + (f" port {listed(ports)}" if ports else "")
+            service = listed(busiest(group, "proto")) + (f" port {listed(ports)}" if ports else "")
             yield Incident(
                 Kind.ANOMALY,
                 Severity.MEDIUM if flows >= MEDIUM_FLOWS and len(departed) > 1 else Severity.LOW,

@@ -1,7 +1,8 @@
 """A network's normal flows: for each service, the usual range of each quantity, and which services exist at all.
 
 A flow's score is how far it lies outside its service's ranges, summed over features, on a logarithmic scale. The
-threshold comes from flows that did not shape the ranges. It sees flows one at a time, so it misses what is odd only in sum.
+threshold comes from flows that did not shape the ranges. It sees flows one at a time, so it misses what is odd only in
+sum.
 """
 
 import json

@@ -49,8 +49,11 @@ def total(counts: pl.DataFrame, measure: str = "count") -> int:
 def traffic_of(counts: pl.DataFrame, **given: Any) -> Traffic:
     """The traffic that some counts came from, as narrowly as their keys allow."""
     keys = {"clients": "src_ip", "servers": "dest_ip", "protos": "proto", "ports": "dest_port"}
-    found = {name: tuple(counts[key].unique().head(64)) for name, key in keys.items() if key in counts.columns}
-    return Traffic(*span(counts), **found | given)
+    found: dict[str, Any] = {
+        name: tuple(counts[key].unique().head(64)) for name, key in keys.items() if key in counts.columns
+    }
+    first, last = span(counts)
+    return Traffic(first, last, **found | given)
 
 
 SECONDS = (col("last").max() - col("first").min()).dt.total_microseconds() / 1e6

@@ -66,6 +66,6 @@ class FlowSamples:
         innocent = ~pl.any_horizontal(False, *(incident.traffic.flows() for incident in incidents))
         kept, highest = FLOW_SCHEMA.to_frame(), 2**64 - 1
         for flows in self._all():
-            kept = drawn(pl.concat([kept, flows.filter(LOT <= highest).filter(innocent)]), most)
+            kept = drawn(pl.concat([kept, flows.filter(highest >= LOT).filter(innocent)]), most)
             highest = kept.select(LOT.max()).item() if len(kept) == most else highest
         return _in_order([kept], most)

@@ -92,7 +92,8 @@ class Signature:
             for each in fields["conditions"]
         )
         fields["validation"], fields["techniques"] = Validation(**fields["validation"]), tuple(fields["techniques"])
-        return cls(**fields | {"standing": Standing(fields["standing"]), "severity": Severity(fields["severity"])})
+        fields |= {"standing": Standing(fields["standing"]), "severity": Severity(fields["severity"])}
+        return cls(**fields)
 
 
 def hits(flows: pl.DataFrame, signatures: Sequence[Signature]) -> tuple[pl.DataFrame, pl.DataFrame]:

@@ -1,6 +1,7 @@
 """The flow table's records as frames."""
 
 from functools import cache
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -31,7 +32,7 @@ def times(micros: Records) -> pl.Series:
     return pl.Series(micros).cast(TIME)
 
 
-def ends_columns(ends: Records) -> dict[str, pl.Series | Records]:
+def ends_columns(ends: Records) -> dict[str, Any]:
     return {
         "src_ip": address_column(ends["src"]),
         "dest_ip": address_column(ends["dest"]),
@@ -41,7 +42,7 @@ def ends_columns(ends: Records) -> dict[str, pl.Series | Records]:
     }
 
 
-def _common(rows: Records, counters: Records) -> dict[str, pl.Series | Records]:
+def _common(rows: Records, counters: Records) -> dict[str, Any]:
     return (
         {"flow_id": rows["ends"]["flow_id"]}
         | ends_columns(rows["ends"])

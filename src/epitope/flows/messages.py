@@ -119,7 +119,7 @@ class MessageReader:
     def read(self, all_mail: list[Mail], ended: Records) -> dict[str, pl.DataFrame]:
         """`ended` has the ids of the flows that will send no more."""
         parts: dict[str, list[pl.DataFrame]] = defaultdict(list)
-        for mail in all_mail + [hellos for mail in all_mail for hellos in self._open_quic(mail)]:
+        for mail in all_mail + [hellos for each in all_mail for hellos in self._open_quic(each)]:
             kinds, text = mail.messages["kind"].copy(), lines(mail.text)
             if not self._every_message:
                 kinds[~mail.messages["first"] & (kinds != Kind.LOGIN)] = len(Kind)

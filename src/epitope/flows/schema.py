@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 from enum import IntEnum
+from typing import Any
 
 import polars as pl
 
@@ -62,7 +63,7 @@ PROTOCOL_COLUMNS: dict[str, dict[str, type[pl.DataType] | pl.DataType]] = {
     "ssh_server": {"ssh_server": pl.String},
 }
 
-FLOW_SCHEMA = pl.Schema(
+_COLUMNS: dict[str, Any] = (
     {"flow_id": pl.Int64, "start": TIME, "end": TIME, "duration": pl.Float64}
     | {"src_ip": pl.String, "src_port": pl.Int32, "dest_ip": pl.String, "dest_port": pl.Int32, "proto": PROTO}
     | {"app_proto": APP, "state": STATE, "ending": ENDING, "continued": pl.Boolean, "community_id": pl.String}
@@ -77,6 +78,7 @@ FLOW_SCHEMA = pl.Schema(
     | dict.fromkeys(("http_requests", "dns_queries", "login_attempts", "login_failures", "login_successes"), pl.Int32)
     | {name: dtype for columns in PROTOCOL_COLUMNS.values() for name, dtype in columns.items()}
 )
+FLOW_SCHEMA = pl.Schema(_COLUMNS)
 
 
 @dataclass

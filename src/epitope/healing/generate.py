@@ -1,7 +1,7 @@
 """Finding a few conditions that an attack's flows meet and benign flows do not.
 
-A greedy search: each step takes the condition that rules out the most benign flows, discounted by the attack flows that it
-loses and by how easily the attacker could change it.
+A greedy search: each step takes the condition that rules out the most benign flows, discounted by the attack flows that
+it loses and by how easily the attacker could change it.
 """
 
 import math

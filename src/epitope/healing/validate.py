@@ -60,7 +60,8 @@ def _objection(validation: Validation, shaping_hits: int, shaping_flows: int) ->
         return f"it also matches {hits:,} of {flows:,} ordinary flows"
     if validation.benign_flows < LEAST_TEST_FLOWS:
         return (
-            f"only {validation.benign_flows:,} ordinary flows were there to test it on, and it needs {LEAST_TEST_FLOWS:,}; "
+            f"only {validation.benign_flows:,} ordinary flows were there to test it on, and it needs "
+            f"{LEAST_TEST_FLOWS:,}; "
             "run `epitope learn` on more traffic, then confirm again"
         )
     return ""

@@ -1,1 +1,1 @@
-"""Findings to incidents. Detectors' findings enter; a short ranked list leaves. Nothing here reads or stores anything."""
+"""Findings to incidents. Detectors' findings enter; a short ranked list leaves. Nothing here does I/O."""

@@ -71,7 +71,8 @@ class Incident:
         fields["traffic"] = Traffic(next(span), next(span), **fields["traffic"])
         fields["stages"] = [Stage(stage) for stage in fields["stages"]]
         enums = {"kind": Kind, "severity": Severity, "status": Status}
-        return cls(**fields | {name: enum(fields[name]) for name, enum in enums.items()})
+        fields |= {name: enum(fields[name]) for name, enum in enums.items()}
+        return cls(**fields)
 
 
 def by_urgency(incident: Incident) -> tuple[int, int, datetime, str]:

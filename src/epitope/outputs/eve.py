@@ -1,4 +1,4 @@
-"""Incidents as Suricata EVE alerts, which existing dashboards read. Our own fields go in the metadata, as lists of strings."""
+"""Incidents as Suricata EVE alerts, which existing dashboards read. Our own fields go in the metadata."""
 
 from typing import Any
 

@@ -55,7 +55,8 @@ def incident_list(incidents: Sequence[Incident], most: int) -> RenderableType:
 def scan_totals(summary: dict[str, Any]) -> Text:
     found = [f"{count} {severity}" for severity, count in summary["incidents"].items() if count]
     hidden = [f"{summary[why]} {why}" for why in ("suppressed", "dismissed") if summary[why]]
-    size = f"{counted(summary['records']['read'], 'packet')} ({volume(summary['bytes'])}, {counted(summary['flows'], 'flow')})"
+    records, flows = counted(summary["records"]["read"], "packet"), counted(summary["flows"], "flow")
+    size = f"{records} ({volume(summary['bytes'])}, {flows})"
     verdict = f"Found {listed(found, most=4)} in {size}." if found else f"Nothing to report in {size}."
     return plain(verdict + (f" Not shown: {listed(hidden)}." if hidden else ""), "" if found else "green")
 
@@ -88,8 +89,10 @@ def signature_details(signature: Signature) -> RenderableType:
     conditions = (plain(f"  {'and' if index else 'if '} {each}") for index, each in enumerate(signature.conditions))
     fields = _fields(
         why=signature.note,
-        learned_from=f"incident {signature.learned_from}; it matches {test.attack_hits:,} of {counted(test.attack_flows, 'sampled flow')}",
-        tested_on=f"{counted(test.benign_flows, 'ordinary flow')} ({test.same_service_flows:,} of its service); it matches {test.benign_hits:,}",
+        learned_from=f"incident {signature.learned_from}; "
+        f"it matches {test.attack_hits:,} of {counted(test.attack_flows, 'sampled flow')}",
+        tested_on=f"{counted(test.benign_flows, 'ordinary flow')} ({test.same_service_flows:,} of its service); "
+        f"it matches {test.benign_hits:,}",
         false_alarms=f"under {test.false_alarm_bound:.2%} of flows like those",
         alerts_at=f"{counted(signature.least_flows, 'matching flow')} from one source",
         hits=counted(signature.hits, "flow") if signature.hits else "",

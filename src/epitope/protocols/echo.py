@@ -8,6 +8,7 @@ from epitope.protocols.session import LONGEST_USER
 
 REQUESTS, REPLIES = (8, 128), (0, 129)
 TIMESTAMP_BYTES = 16
+TAGGED_BYTES = 40  # a default ping has no more, so pings that only grow in size share a tag
 CHANGED_BYTES = 8  # a counter changes fewer
 LAST_SEQUENCE, LAST_SIZE = range(2)  # notes; the session's user field holds the last request's pattern
 
@@ -39,5 +40,5 @@ def parse(out: Record, session: Record, packet: Record, data: Bytes) -> None:
         session.user_length = len(pattern)
     holds_ip = _holds_ip_packet(data, size)
     if novel or unlike_request or holds_ip:
-        tag = hash_bytes(out.key, 0, pattern if novel else data[: TIMESTAMP_BYTES + LONGEST_USER])
+        tag = hash_bytes(out.key, 0, pattern[:TAGGED_BYTES] if novel else data[: TIMESTAMP_BYTES + LONGEST_USER])
         emit(out, session, Kind.ECHO, (size, tag, 1 if unlike_request else 0, 1 if holds_ip else 0))

@@ -1,6 +1,7 @@
 """Login attempts, whatever the protocol.
 
-Of a password only a tag is kept, to tell guessing from retrying one stale password. The tag's key dies with the process.
+Of a password only a tag is kept, to tell guessing from retrying one stale password. The tag's key dies with the
+process.
 """
 
 from enum import IntEnum

@@ -1,8 +1,9 @@
 """SSH (RFC 4253): banners, the text that HASSH hashes, and the likely result of the login.
 
 The login is encrypted, so it is judged by the size of each turn. The first turn is the service request and its
-acceptance, whose size is the yardstick. Refusals are about as large. Success is smaller than any refusal, unless host keys
-or a session's output come with it, and then it is larger than anything that a server says before login, bar the banner.
+acceptance, whose size is the yardstick. Refusals are about as large. Success is smaller than any refusal, unless host
+keys or a session's output come with it, and then it is larger than anything that a server says before login, bar the
+banner.
 """
 
 from epitope.kernels.jit import Bytes, Record, kernel

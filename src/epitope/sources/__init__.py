@@ -1,1 +1,1 @@
-"""Whatever the user has, as batches. Paths enter; batches and an account of every record leave. All input I/O is here."""
+"""Whatever the user has, as batches. Paths enter; batches and an account of every record leave."""

@@ -103,7 +103,8 @@ def judge(counts: pl.DataFrame, context: Context) -> Iterator[Incident]:
             Kind.BEACON,
             Severity.MEDIUM if odd else Severity.LOW,
             f"{actor} calls {name or target} at regular intervals",
-            f"{actor} contacted {row['proto']} port {port} of {name or target} {row['calls']:,} times in {duration(row['seconds'])}, "
+            f"{actor} contacted {row['proto']} port {port} of {name or target} {row['calls']:,} times in "
+            f"{duration(row['seconds'])}, "
             f"about every {duration(row['period'])} (give or take {row['jitter']:.0%}), {how}."
             + (" No name was seen for that address." if odd else ""),
             [actor],

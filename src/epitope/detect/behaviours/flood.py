@@ -99,7 +99,8 @@ def judge(counts: pl.DataFrame, context: Context) -> Iterator[Incident]:
             Severity.HIGH if packets >= 100 * context.thresholds.flood_packets else Severity.MEDIUM,
             f"{'Reflected ' + kind if reflected else kind[0].upper() + kind[1:]} flood against {victim}",
             f"{victim} received {packets:,} {'connections' if kind == 'connection' else kind + ' packets'}"
-            f"{f' on port {port}' if port else ''} ({volume(total(flood, 'bytes'))}) from {origin} in {duration(seconds)}, "
+            f"{f' on port {port}' if port else ''} ({volume(total(flood, 'bytes'))}) from {origin} in "
+            f"{duration(seconds)}, "
             f"{packets / max(seconds, 0.001):,.0f} a second.{remark}",
             sources,
             [victim],

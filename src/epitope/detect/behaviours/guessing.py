@@ -53,7 +53,7 @@ def judge(counts: pl.DataFrame, context: Context) -> Iterator[Incident]:
             col("result") == "success",
             col("last") > (failed["first"].sort()[len(failed) // 4] if len(failed) else attack["last"].max()),
         )
-        succeeded = 0 < len(accepted) and accepted["secret_tag"].n_unique() <= attempts / 4
+        succeeded = len(accepted) > 0 and accepted["secret_tag"].n_unique() <= attempts / 4
         spraying = max(len(users), len(targets)) >= max(5, attempts / 4)
         outcome = (
             "None seems to have succeeded"
@@ -68,7 +68,8 @@ def judge(counts: pl.DataFrame, context: Context) -> Iterator[Incident]:
             Kind.PASSWORD_GUESSING,
             Severity.HIGH if succeeded else Severity.MEDIUM,
             f"{actor} {'sprayed' if spraying else 'guessed'} {service} passwords on {listed(targets, most=2)}",
-            f"{actor} made {attempts:,} {service} login attempts{accounts} on {listed(targets)} in {lasting(attack)}. {outcome}.",
+            f"{actor} made {attempts:,} {service} login attempts{accounts} on {listed(targets)} in {lasting(attack)}. "
+            f"{outcome}.",
             [actor],
             targets,
             traffic_of(attack),

@@ -45,7 +45,8 @@ def judge(counts: pl.DataFrame, context: Context) -> Iterator[Incident]:
             Kind.SLOW_HTTP,
             Severity.MEDIUM,
             f"Slow HTTP attack on {target}",
-            f"{listed(actors)} held {connections:,} connections to port {port} of {target} open {how}, for {lasting(attack)}.",
+            f"{listed(actors)} held {connections:,} connections to port {port} of {target} open {how}, for "
+            f"{lasting(attack)}.",
             actors,
             [target],
             traffic_of(attack),
