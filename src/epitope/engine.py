@@ -6,8 +6,6 @@ from collections.abc import Collection, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 
-import polars as pl
-
 from epitope.detect import names, overview
 from epitope.detect.anomalies import anomaly_detector, outliers
 from epitope.detect.baseline import Baseline
@@ -15,7 +13,7 @@ from epitope.detect.behaviours import BEHAVIOURS
 from epitope.detect.detector import Context, Detector
 from epitope.detect.samples import FlowSamples
 from epitope.detect.signatures import Signature, hits, signature_detector
-from epitope.detect.windows import Tally, Window
+from epitope.detect.windows import Tally, Window, count_all
 from epitope.flows.schema import Batch
 from epitope.incidents.grouping import group
 from epitope.incidents.model import Incident, by_urgency
@@ -89,11 +87,7 @@ class Engine(ExitStack):
                 frames["outliers"] = outliers(flows, baseline)
                 counts.hits += len(frames["outliers"])
         with self._timed(Stage.BEHAVIOURS, len(batch.flows)):
-            queries = {
-                window: query for window in self.windows.values() if (query := window.count(Batch(frames))) is not None
-            }
-            for window, counted in zip(queries, pl.collect_all(queries.values(), engine="in-memory"), strict=True):
-                window.add(counted)
+            count_all(self.windows.values(), Batch(frames))
 
     def conclude(self) -> Verdict:
         notices, findings = [], []

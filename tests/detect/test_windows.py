@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from polars.testing import assert_frame_equal
 
-from epitope.detect.windows import Tally, Window
+from epitope.detect.windows import Tally, Window, count_all
 from epitope.engine import Engine, Knowledge
 from epitope.flows.schema import Batch
 from epitope.settings import Settings
@@ -24,7 +24,7 @@ def counted(rows, batch_rows, rows_in_memory):
     with ExitStack() as cleanup:
         window = Window(TALLY, cleanup, rows_in_memory)
         for part in rows.iter_slices(batch_rows):
-            window.add(window.count(Batch({"rows": part})).collect())
+            count_all([window], Batch({"rows": part}), rows_in_memory)
         parts = list(window.read())
         assert sum(part["host"].n_unique() for part in parts) == rows["host"].n_unique()
         return pl.concat(parts), window.was_capped

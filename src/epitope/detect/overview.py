@@ -4,6 +4,7 @@ from collections.abc import Iterable
 
 import polars as pl
 
+from epitope.detect.spill import detached
 from epitope.detect.windows import Tally
 
 col = pl.col
@@ -29,5 +30,5 @@ HOSTS = tuple(
 def top_hosts(counts: Iterable[pl.DataFrame]) -> pl.DataFrame:
     """The busiest clients, or servers."""
     order = [col("sent") + col("received"), col("host")]
-    tops = [part.top_k(TOP_HOSTS, by=order).select("host", "flows", "sent", "received") for part in counts]
+    tops = [detached(part.top_k(TOP_HOSTS, by=order).select("host", "flows", "sent", "received")) for part in counts]
     return pl.concat(tops).sort(order, descending=True).head(TOP_HOSTS) if tops else pl.DataFrame(schema=["host"])

@@ -5,7 +5,7 @@ from contextlib import ExitStack
 
 import polars as pl
 
-from epitope.detect.spill import Spill
+from epitope.detect.spill import Spill, detached
 from epitope.flows.schema import FLOW_SCHEMA
 from epitope.incidents.model import Incident
 
@@ -31,6 +31,8 @@ class FlowSamples:
         self._held: list[pl.DataFrame] = []
         self._spill = Spill(cleanup)
         self._count = 0
+        self._lowest: list[pl.DataFrame] = []  # the flows with lots up to `_cutoff`, which spare reading all again
+        self._cutoff = 2**64 - 1
 
     def add(self, flows: pl.DataFrame) -> None:
         kinds = flows.select(pl.struct(ALIKE).hash()).to_series()
@@ -39,33 +41,43 @@ class FlowSamples:
             flows = flows.filter(
                 (pl.len().over(ALIKE) <= MOST_ALIKE) | (LOT.rank("ordinal").over(ALIKE) <= MOST_ALIKE // 8)
             )
+        self._lowest.append(detached(flows.filter(self._cutoff >= LOT)))
+        if sum(map(len, self._lowest)) > FLOWS_IN_MEMORY // 2:
+            self._cutoff //= 4
+            self._lowest = [detached(pl.concat(self._lowest).filter(self._cutoff >= LOT))]
         if self._count <= FLOWS_IN_MEMORY:
             self._held.append(flows)
         else:
             self._spill.put(0, flows)
 
-    def _all(self) -> Iterator[pl.DataFrame]:
-        yield from self._held
+    def _all(self) -> Iterator[pl.LazyFrame]:
+        yield from (flows.lazy() for flows in self._held)
         yield from self._spill.get(0)
 
     def of_incidents(self, incidents: Sequence[Incident]) -> dict[str, pl.DataFrame]:
         parts: dict[str, list[pl.DataFrame]] = {incident.id: [] for incident in incidents}
         hosts = list({host for each in incidents for host in each.traffic.clients or each.traffic.servers})
         for flows in self._all() if incidents else ():
-            near = flows.filter(col("src_ip").is_in(hosts) | col("dest_ip").is_in(hosts))
+            is_near = flows.select(col("src_ip").is_in(hosts) | col("dest_ip").is_in(hosts)).collect().to_series()
+            if not is_near.any():
+                continue
+            near = flows.collect().filter(is_near)
             masks = near.select(each.traffic.flows().alias(each.id) for each in incidents)
             for incident in incidents:
                 if masks[incident.id].any():
                     own = near.filter(masks[incident.id])
                     own = own if incident.focus is None else own.filter(incident.focus)
-                    parts[incident.id] = [drawn(pl.concat([*parts[incident.id], own]), FLOWS_PER_INCIDENT)]
+                    parts[incident.id] = [detached(drawn(pl.concat([*parts[incident.id], own]), FLOWS_PER_INCIDENT))]
         return {name: _in_order(found, FLOWS_PER_INCIDENT) for name, found in parts.items()}
 
     def outside(self, incidents: Sequence[Incident], most: int) -> pl.DataFrame:
         """A sample of the flows that are in none of the incidents."""
         innocent = ~pl.any_horizontal(False, *(incident.traffic.flows() for incident in incidents))
+        likely = [flows.filter(innocent) for flows in self._lowest]
+        if sum(map(len, likely)) >= most:
+            return _in_order(likely, most)
         kept, highest = FLOW_SCHEMA.to_frame(), 2**64 - 1
         for flows in self._all():
-            kept = drawn(pl.concat([kept, flows.filter(highest >= LOT).filter(innocent)]), most)
+            kept = drawn(pl.concat([kept, flows.filter(highest >= LOT).filter(innocent).collect()]), most)
             highest = kept.select(LOT.max()).item() if len(kept) == most else highest
         return _in_order([kept], most)

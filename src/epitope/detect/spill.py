@@ -12,6 +12,11 @@ import polars as pl
 from epitope.files import naming_errors
 
 
+def detached(frame: pl.DataFrame) -> pl.DataFrame:
+    """A copy that holds only its own text. A few rows cut from a frame keep all that frame's text alive."""
+    return frame.with_columns(pl.col(pl.String) + "")
+
+
 class Spill:
     """Numbered piles of frames in one nameless file, which even a killed process cannot leave behind."""
 
@@ -29,8 +34,9 @@ class Spill:
             at = self._file.seek(0, os.SEEK_END)
             self._piles[pile].append((at, self._file.write(frame.write_ipc(None, compression="lz4").getbuffer())))
 
-    def get(self, pile: int) -> Iterator[pl.DataFrame]:
+    def get(self, pile: int) -> Iterator[pl.LazyFrame]:
+        """Lazy, so that only the columns asked for are decompressed."""
         for at, size in self._piles.get(pile, ()):
             assert self._file
             self._file.seek(at)
-            yield pl.read_ipc(self._file.read(size))
+            yield pl.scan_ipc(self._file.read(size))

@@ -1,6 +1,6 @@
 """Counting in mergeable buckets of record time. Rows may come in any order and any batches: the counts are the same."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 
@@ -10,7 +10,8 @@ from epitope.detect.spill import Spill
 from epitope.flows.schema import Batch
 
 col = pl.col
-ROWS_IN_MEMORY = 250_000
+ROWS_AT_ONCE = 150_000
+ROWS_IN_MEMORY = 750_000  # in all windows together
 PILES = 32
 
 
@@ -35,16 +36,17 @@ class Tally:
 class Window:
     """The counts of one tally."""
 
-    def __init__(self, tally: Tally, cleanup: ExitStack, rows_in_memory: int = ROWS_IN_MEMORY) -> None:
-        self._tally, self._most_rows = tally, rows_in_memory
+    def __init__(self, tally: Tally, cleanup: ExitStack, rows_at_once: int = ROWS_AT_ONCE) -> None:
+        self._tally, self._most_rows = tally, rows_at_once
         self._group = [*tally.by, "bucket"]
         self._parts: list[pl.DataFrame] = []
         self._spill = Spill(cleanup)
         self._is_merged, self._merging_pays = False, True
+        self._spills = 0
         self.was_capped = False
 
     def count(self, batch: Batch) -> pl.LazyFrame | None:
-        """The query for a batch's counts, which the caller runs and gives to `add`."""
+        """The query for a batch's counts."""
         tally = self._tally
         if tally.frame not in batch.frames:
             return None
@@ -65,14 +67,14 @@ class Window:
     def add(self, counts: pl.DataFrame) -> None:
         self._parts.append(counts)
         self._is_merged = False
-        rows = sum(map(len, self._parts))
-        if rows > self._most_rows:
-            if self._merging_pays:
-                self._merge()
-            # Where nearly every row has a key of its own, as in a spoofed flood, the next merge is skipped.
-            self._merging_pays = not self._merging_pays or len(self._parts[0]) < 0.9 * rows
-            if sum(map(len, self._parts)) > 0.75 * self._most_rows:
-                self._set_aside()
+        rows = self.rows
+        if self._merging_pays and rows > max(self._most_rows, 2 * len(self._parts[0])):
+            self._merge()
+            self._merging_pays = len(self._parts[0]) < 0.9 * rows  # not where each row has its own key, as in a flood
+
+    @property
+    def rows(self) -> int:
+        return sum(map(len, self._parts))
 
     def _merge(self) -> None:
         if self._parts and not self._is_merged:
@@ -84,23 +86,25 @@ class Window:
             self._merge()
             yield from (part for part in self._parts if len(part))
             return
-        self._set_aside()
+        self.set_aside()
         held: list[pl.DataFrame] = []
         for pile in range(PILES):
             for part in self._spill.get(pile):
-                held.append(part)
+                held.append(part.collect(engine="in-memory"))
                 if sum(map(len, held[1:])) > max(self._most_rows, len(held[0])):
                     held = [self._merged(held)]
             if held and (pile == PILES - 1 or sum(map(len, held)) > self._most_rows):
                 yield self._merged(held)
                 held = []
 
-    def _set_aside(self) -> None:
+    def set_aside(self) -> None:
         if self._parts:
             piled = pl.concat(self._parts).with_columns(pile=pl.struct(self._tally.by).hash() % PILES)
             for (pile,), part in piled.partition_by("pile", as_dict=True, include_key=False).items():
                 self._spill.put(pile, part)
         self._parts = []
+        self._spills += 1
+        self._merging_pays |= self._spills % 8 == 0
 
     def _merged(self, parts: list[pl.DataFrame]) -> pl.DataFrame:
         tally = self._tally
@@ -117,6 +121,14 @@ class Window:
         return (
             kept.with_columns(pl.when("kept").then(col(tally.each))).group_by(*self._group, *tally.each).agg(measures)
         )
+
+
+def count_all(windows: Collection[Window], batch: Batch, rows_in_memory: int = ROWS_IN_MEMORY) -> None:
+    queries = {window: query for window in windows if (query := window.count(batch)) is not None}
+    for window, counts in zip(queries, pl.collect_all(queries.values(), engine="in-memory"), strict=True):
+        window.add(counts)
+    while sum(window.rows for window in windows) > rows_in_memory:
+        max(windows, key=lambda window: window.rows).set_aside()
 
 
 def with_episodes(counts: pl.DataFrame, by: Sequence[str], apart: int = 1) -> pl.DataFrame:

@@ -29,7 +29,7 @@ DECOMPRESSORS: dict[bytes, Callable[[Any], Any]] = {
     b"\x28\xb5\x2f\xfd": zstd.open,
     b"BZh": bz2.open,
 }
-DAMAGE: tuple[type[Exception], ...] = (EOFError, lzma.LZMAError, zstd.ZstdError, igzip.BadGzipFile, isal_zlib.error)
+DAMAGE: Any = (EOFError, lzma.LZMAError, zstd.ZstdError, igzip.BadGzipFile, isal_zlib.error)
 
 
 @dataclass(frozen=True)
