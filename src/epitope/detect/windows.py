@@ -11,7 +11,7 @@ from epitope.flows.schema import Batch
 
 col = pl.col
 ROWS_AT_ONCE = 150_000
-ROWS_IN_MEMORY = 750_000  # in all windows together
+ROWS_IN_MEMORY = 1_000_000  # in all windows together
 PILES = 32
 
 
@@ -68,7 +68,7 @@ class Window:
         self._parts.append(counts)
         self._is_merged = False
         rows = self.rows
-        if self._merging_pays and rows > max(self._most_rows, 2 * len(self._parts[0])):
+        if self._merging_pays and rows > max(self._most_rows // 3, 2 * len(self._parts[0])):
             self._merge()
             self._merging_pays = len(self._parts[0]) < 0.9 * rows  # not where each row has its own key, as in a flood
 
