@@ -11,7 +11,7 @@ def main() -> None:
     gc.set_threshold(1_000_000)
     sys.setswitchinterval(0.0005)  # the kernels' threads need the interpreter for a moment between batches
     os.environ.setdefault("NUMPY_MADVISE_HUGEPAGE", "0")  # or big, sparsely used buffers are zeroed whole
-    os.environ.setdefault("_RJEM_MALLOC_CONF", "dirty_decay_ms:250,muzzy_decay_ms:0")  # Polars returns memory sooner
+    os.environ.setdefault("_RJEM_MALLOC_CONF", "muzzy_decay_ms:0,narenas:1")  # Polars reuses and returns more memory
     os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")  # or idle BLAS threads spin on a core while we start
 
     from epitope.cli.app import app
