@@ -9,7 +9,7 @@ import polars as pl
 
 import epitope
 from epitope.settings import FlowSettings
-from epitope.sources.captures import Captures
+from epitope.sources.source import Source
 from epitope.synthetic.wire import Wire
 
 CLIENT, SERVER = "10.0.0.5", "10.0.0.9"
@@ -29,7 +29,7 @@ def read(*captures, workers=1, block_bytes=1 << 20, **settings):
     """Every frame by name, and the account of records."""
     parts = defaultdict(list)
     with saved(*captures) as paths:
-        source = Captures(paths, block_bytes=block_bytes)
+        source = Source(paths, block_bytes=block_bytes)
         for batch in source.batches(FlowSettings(**settings), workers):
             parts["flows"].append(batch.flows)
             for name in batch.frames.keys() - {"flows"}:

@@ -7,6 +7,7 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 
 from epitope.detect import names, overview
+from epitope.detect.alerts import ALERTS
 from epitope.detect.anomalies import anomaly_detector, outliers
 from epitope.detect.baseline import Baseline
 from epitope.detect.behaviours import BEHAVIOURS
@@ -22,7 +23,9 @@ from epitope.incidents.ranking import rank
 from epitope.incidents.suppression import Suppression, suppress
 from epitope.incidents.terms import Stage
 from epitope.settings import Settings
+from epitope.wording import listed
 
+NEEDS = {"slices": "flow records", "flows": "flow records", "dns": "DNS records", "login": "login records"}
 LEAST_FAMILIAR = 0.2  # the share of flows that must touch a host that the baseline knows
 
 
@@ -61,6 +64,8 @@ class Engine(ExitStack):
             self._detectors[Stage.BEHAVIOURS] = BEHAVIOURS
         if Stage.LEARNED in stages and knowledge.signatures:
             self._detectors[Stage.LEARNED] = [signature_detector(knowledge.signatures)]
+        if Stage.RULES in stages:
+            self._detectors[Stage.RULES] = [ALERTS]
         if Stage.BASELINE in stages and knowledge.baseline:
             self._detectors[Stage.BASELINE] = [anomaly_detector(knowledge.baseline)]
         tallies = [detector.tally for detectors in self._detectors.values() for detector in detectors]
@@ -70,7 +75,11 @@ class Engine(ExitStack):
         self.samples = FlowSamples(self)
         self.rows: Counter[str] = Counter()
         self.stages = {stage: StageCounts() for stage in self._detectors}
-        self.site = Site(settings.home_net, lambda hosts: names.names_of(hosts, self.windows, settings.assets))
+        self.site = Site(
+            settings.home_net,
+            lambda hosts: names.names_of(hosts, self.windows, settings.assets),
+            lambda: self.rows["dns_answer"] + self.rows["tls"] > 0,
+        )
         self._familiar = 0
 
     def add(self, batch: Batch) -> None:
@@ -89,8 +98,15 @@ class Engine(ExitStack):
         with self._timed(Stage.BEHAVIOURS, len(batch.flows)):
             count_all(self.windows.values(), Batch(frames))
 
-    def conclude(self) -> Verdict:
+    def conclude(self, gives: Collection[str] | None = None) -> Verdict:
+        """`gives` names what the input could give, so that a notice can say what was not looked for."""
         notices, findings = [], []
+        if gives is not None and Stage.BEHAVIOURS in self.stages:
+            lacking = {each.finds: need for each in BEHAVIOURS if (need := each.needs or each.tally.frame) not in gives}
+            if lacking:
+                unseen = listed(list(lacking), most=len(lacking))
+                needs = list(dict.fromkeys(NEEDS.get(need, "packets") for need in lacking.values()))
+                notices.append(f"Not looked for: {unseen}. The input has no {', '.join(needs)}.")
         if Stage.BASELINE in self.stages and self._familiar < LEAST_FAMILIAR * self.rows["flows"]:
             notices.append("The baseline describes another network, so it was left out.")
             del self.stages[Stage.BASELINE]

@@ -5,8 +5,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from epitope.settings import Settings
-from epitope.sources.captures import Captures, Progress
-from epitope.sources.inputs import Paths
+from epitope.sources.inputs import Paths, Progress
+from epitope.sources.source import Source
 
 if TYPE_CHECKING:
     import polars as pl
@@ -16,7 +16,7 @@ def read_flows(
     inputs: Paths, *, settings: Settings | None = None, workers: int = 1, progress: Progress | None = None
 ) -> Iterator["pl.DataFrame"]:
     """Frames of flows, in the order in which they ended."""
-    batches = Captures(inputs, progress).batches((settings or Settings()).flows, workers, flows_only=True)
+    batches = Source(inputs, progress).batches((settings or Settings()).flows, workers, flows_only=True)
     return (batch.flows for batch in batches)
 
 

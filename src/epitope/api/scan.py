@@ -21,8 +21,8 @@ from epitope.incidents.model import Incident
 from epitope.incidents.terms import Severity, Stage, Status
 from epitope.outputs.result import ScanResult
 from epitope.settings import Settings
-from epitope.sources.captures import Captures, Progress
-from epitope.sources.inputs import Paths
+from epitope.sources.inputs import Paths, Progress
+from epitope.sources.source import Source
 
 if TYPE_CHECKING:
     from epitope.api.state import State
@@ -31,23 +31,24 @@ BENIGN_SAMPLE = 5000
 MOST_SAMPLED = 1000  # incidents
 
 
-def _run(engine: Engine, source: Captures, settings: Settings, workers: int, flows: Path | None = None) -> Verdict:
+def _run(engine: Engine, source: Source, settings: Settings, workers: int, flows: Path | None = None) -> Verdict:
     with ExitStack() as stack:
         write = stack.enter_context(flow_writer(flows)) if flows else None
         for batch in source.batches(settings.flows, workers):
             engine.add(batch)
             if write:
                 write(batch.flows)
-    return engine.conclude()
+    return engine.conclude(source.account.gives)
 
 
-def _summary(engine: Engine, source: Captures, verdict: Verdict, shown: list[Incident]) -> dict[str, Any]:
+def _summary(engine: Engine, source: Source, verdict: Verdict, shown: list[Incident]) -> dict[str, Any]:
     account, severities = source.account, Counter(incident.severity for incident in shown)
     limits = account.limits | {"windows_capped": sum(window.was_capped for window in engine.windows.values())}
     other_messages = {kind: count for kind, count in sorted(engine.rows.items()) if kind not in ("flows", "slices")}
     return {
         "inputs": [str(each) for each in source.inputs],
-        "records": {"read": account.read, "analysed": account.analysed, "skipped": account.skipped},
+        "records": {"read": account.read, "analysed": account.analysed, "skipped": dict(account.skipped)},
+        "record": "packet" if source.captures == source.inputs else "record",
         "bytes": account.bytes,
         "flows": engine.rows["flows"],
         "messages": {"dns": 0, "http": 0, "tls": 0} | other_messages,
@@ -60,7 +61,7 @@ def _summary(engine: Engine, source: Captures, verdict: Verdict, shown: list[Inc
         "dismissed": len(verdict.incidents) - len(shown),
         "limits": {name: count for name, count in limits.items() if count},
         "warnings": account.warnings,
-        "notices": verdict.notices + ([] if account.read else ["The input holds no packets."]),
+        "notices": verdict.notices + ([] if account.read else ["The input holds no packets or rows."]),
     }
 
 
@@ -77,7 +78,7 @@ def scan(
     progress: Progress | None = None,
 ) -> ScanResult:
     """Find the incidents in some traffic. With a state, use what it has learned and record them there."""
-    started, source = time.perf_counter(), Captures(inputs, progress)
+    started, source = time.perf_counter(), Source(inputs, progress)
     settings = settings or (state.settings() if state else Settings())
     knowledge = state.knowledge() if state else Knowledge()
     if model:
@@ -91,7 +92,7 @@ def scan(
         samples = engine.samples.of_incidents(verdict.incidents[:MOST_SAMPLED])
         if state and (verdict.incidents or verdict.suppressed):
             content = (source.account.read, source.account.bytes, *(each.first_seen for each in verdict.incidents[:1]))
-            files = [each.path for each in source.inputs if each.can_reopen]
+            files = [each.path for each in source.captures if each.can_reopen]
             benign = engine.samples.outside(verdict.incidents, BENIGN_SAMPLE)
             state.record(hashlib.sha256(repr(content).encode()).hexdigest()[:16], files, verdict, samples, benign)
         shown = [incident for incident in verdict.incidents if incident.status != Status.DISMISSED]
@@ -124,7 +125,7 @@ def learn(
     progress: Progress | None = None,
 ) -> Learned:
     """Add ordinary traffic to a state's benign pool and refit its baseline; or write a baseline to a path."""
-    source, state = Captures(inputs, progress), None if isinstance(into, str | Path) else into
+    source, state = Source(inputs, progress), None if isinstance(into, str | Path) else into
     settings = settings or (state.settings() if state else Settings())
     with Engine(settings, replace(state.knowledge(), baseline=None) if state else Knowledge()) as engine:
         cleared = (

@@ -53,7 +53,7 @@ class State:
             incident = incidents.get(db, incident_id)
             inputs, _ = incidents.scan_of(db, incident)
         if not inputs:
-            raise EpitopeError(f"{incident.id}: it was found in a stream, whose packets were not kept")
+            raise EpitopeError(f"{incident.id}: it was found in a log or a pipe, so there are no packets to copy")
         return extract_packets(inputs, incident.traffic.packets(), Path(out))
 
     def confirm(self, incident_id: str) -> list[Signature]:

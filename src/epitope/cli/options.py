@@ -14,7 +14,9 @@ if TYPE_CHECKING:
 
 Inputs = Annotated[
     list[Path],
-    typer.Argument(metavar="INPUT...", readable=False, help="Captures, folders of them, or - for standard input."),
+    typer.Argument(
+        metavar="INPUT...", readable=False, help="Captures, flow logs, folders of them, or - for standard input."
+    ),
 ]
 StateFolder = Annotated[
     Path | None,

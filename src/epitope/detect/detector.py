@@ -27,6 +27,8 @@ class Context:
 class Detector:
     tally: Tally
     judge: Callable[[pl.DataFrame, Context], Iterable[Incident]]
+    finds: str = ""  # in words, for saying that it could not run
+    needs: str | None = None  # what the input must give, if that is more than the tally's frame
 
 
 def is_unicast(address: str) -> pl.Expr:

@@ -85,6 +85,7 @@ def _flow_expressions() -> list[pl.Expr]:
         *_only_if(IS_TCP & (col("pkts_toserver") > 0), "tcp_options"),
         *(null_if_empty(col(name)) for name in ("src_mac", "dest_mac", "community_id", "payload_prefix")),
         ((col("end") - col("start")).dt.total_microseconds() / 1e6).alias("duration"),
+        pl.lit("packets").alias("source"),
     ]
     for number in range(1, FIRST_PACKETS + 1):
         derived += _only_if(col(f"size_{number}") != 0, f"size_{number}", f"gap_{number}")

@@ -37,6 +37,7 @@ PROTO = pl.Enum([PROTOCOL_NAMES.get(number, str(number)) for number in range(max
 FLAGS = pl.Enum(
     ["".join(letter for bit, letter in enumerate(FLAG_LETTERS) if flags >> bit & 1) or "none" for flags in range(64)]
 )
+SOURCE = pl.Enum(["packets", "zeek", "eve", "argus", "netflow"])
 APP, STATE, ENDING = names_of(App), names_of(State), names_of(Ending)
 
 
@@ -64,7 +65,7 @@ PROTOCOL_COLUMNS: dict[str, dict[str, type[pl.DataType] | pl.DataType]] = {
 }
 
 _COLUMNS: dict[str, Any] = (
-    {"flow_id": pl.Int64, "start": TIME, "end": TIME, "duration": pl.Float64}
+    {"flow_id": pl.Int64, "source": SOURCE, "start": TIME, "end": TIME, "duration": pl.Float64}
     | {"src_ip": pl.String, "src_port": pl.Int32, "dest_ip": pl.String, "dest_port": pl.Int32, "proto": PROTO}
     | {"app_proto": APP, "state": STATE, "ending": ENDING, "continued": pl.Boolean, "community_id": pl.String}
     | {"vlan": pl.Int32, "src_mac": pl.String, "dest_mac": pl.String, "icmp_type": pl.Int32, "icmp_code": pl.Int32}

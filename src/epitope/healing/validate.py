@@ -4,7 +4,7 @@ import polars as pl
 
 from epitope.detect.samples import LOT
 from epitope.detect.signatures import Condition, Signature, Standing, Validation
-from epitope.flows.features import SERVICE
+from epitope.flows.features import SERVICE, feature
 from epitope.healing.generate import find_conditions
 from epitope.incidents.model import Incident
 from epitope.incidents.terms import Kind, Severity
@@ -25,7 +25,7 @@ SHAPE = (
 
 def _unanswered(benign: pl.DataFrame) -> pl.DataFrame:
     """Ordinary connections as they would look with their server down, which a quiet day's pool may never show."""
-    opened = benign.filter(col("syn_toserver") > 0)
+    opened = benign.filter(col("flags_toserver").cast(pl.String).str.contains("S"))
     kept = ("proto", "dest_port", "window_toserver", "tcp_options")
     nothing = (
         "payload_toserver",
@@ -52,6 +52,12 @@ def _unanswered(benign: pl.DataFrame) -> pl.DataFrame:
 
 def _count(flows: pl.DataFrame, conditions: tuple[Condition, ...]) -> int:
     return len(flows.filter(condition.holds() for condition in conditions))
+
+
+def _able_to_match(flows: pl.DataFrame, conditions: tuple[Condition, ...]) -> pl.DataFrame:
+    """A row is no test of a signature if its source could not have given every column used."""
+    known = (feature(each.feature).is_not_null().any().over("source") for each in conditions)
+    return flows.filter((col("source") == "packets") | pl.all_horizontal(known))
 
 
 def _objection(validation: Validation, shaping_hits: int, shaping_flows: int) -> str:
@@ -86,9 +92,9 @@ def signatures_for(incident: Incident, attack: pl.DataFrame, benign: pl.DataFram
             uncovered = uncovered.filter(~commonest)
             continue
         services = alike.select(SERVICE.unique()).to_series().implode()
-        caught = _count(attack, conditions)
+        caught, able = _count(attack, conditions), _able_to_match(test, conditions)
         validation = Validation(
-            len(attack), caught, len(test), _count(test, conditions), len(test.filter(SERVICE.is_in(services)))
+            len(attack), caught, len(able), _count(able, conditions), len(able.filter(SERVICE.is_in(services)))
         )
         objection = _objection(validation, _count(shaping, conditions), len(shaping))
         if not objection and _count(failed, conditions):

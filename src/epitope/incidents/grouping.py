@@ -46,7 +46,14 @@ def _is_explained_by(finding: Incident, other: Incident) -> bool:
     if finding.kind == Kind.EXFILTRATION:
         return other.kind == Kind.FLOOD and _same_traffic(finding, other)
     if finding.kind == Kind.BEACON:
-        steady = other.kind not in (Kind.BEACON, Kind.EXFILTRATION, Kind.LEARNED, Kind.ANOMALY, *PROBING)
+        steady = other.kind not in (
+            Kind.BEACON,
+            Kind.EXFILTRATION,
+            Kind.LEARNED,
+            Kind.ANOMALY,
+            Kind.RULE,
+            Kind.HOST_SWEEP,
+        )
         return steady and _same_traffic(finding, other)
     return False
 
@@ -67,7 +74,7 @@ def _is_reaction_traffic(finding: Incident, cause: Incident) -> bool:
 def group(findings: list[Incident]) -> list[Incident]:
     by_host: dict[str, list[Incident]] = defaultdict(list)
     for finding in findings:
-        if finding.kind != Kind.ANOMALY:
+        if finding.kind not in (Kind.ANOMALY, Kind.RULE):
             for host in {*finding.actors, *finding.targets}:
                 by_host[host].append(finding)
 

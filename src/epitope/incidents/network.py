@@ -26,6 +26,7 @@ def within(address: str, networks: Iterable[str]) -> bool:
 class Site:
     home_net: tuple[str, ...]
     names_of: Callable[[Collection[str]], dict[str, str]]
+    sees_names: Callable[[], bool]  # whether the input shows any, so that a missing one means something
 
     def is_home(self, address: str) -> bool:
         return within(address, self.home_net)

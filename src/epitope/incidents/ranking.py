@@ -11,7 +11,7 @@ from epitope.incidents.traffic import Traffic
 from epitope.wording import counted, listed
 
 BACKGROUND = {Kind.PORT_SCAN: "port scans", Kind.HOST_SWEEP: "sweeps", Kind.PASSWORD_GUESSING: "password guessing"}
-BACKGROUND_ACTORS = 4  # this many strangers doing the same to one host is the Internet's weather
+BACKGROUND_ACTORS = 3  # this many strangers doing the same to one host is the Internet's weather
 STANDS_OUT = 20  # times the median
 MOST_STANDING_OUT = 2
 POPULAR = 4  # callers
@@ -115,7 +115,8 @@ def _fold_faint(incidents: list[Incident]) -> list[Incident]:
 def _corroborate(incidents: list[Incident]) -> None:
     by_actor: dict[str, list[Incident]] = defaultdict(list)
     for incident in incidents:
-        if incident.actor_count == 1:
+        is_aside = incident.kind == Kind.RULE and incident.severity == Severity.LOW  # likely about the same traffic
+        if incident.actor_count == 1 and not is_aside:
             by_actor[incident.actors[0]].append(incident)
     for actor, own in by_actor.items():
         # A low finding proves nothing, or every host with a poller would be suspect.

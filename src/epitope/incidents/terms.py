@@ -28,6 +28,7 @@ class Kind(StrEnum):
     BEACON = "beacon"
     ARP_SPOOF = "arp_spoof"
     EXFILTRATION = "exfiltration"
+    RULE = "rule"
     LEARNED = "learned"
     ANOMALY = "anomaly"
 
@@ -39,6 +40,7 @@ class Kind(StrEnum):
 class Stage(StrEnum):
     BEHAVIOURS = "behaviours"
     LEARNED = "learned"
+    RULES = "rules"
     BASELINE = "baseline"
 
 

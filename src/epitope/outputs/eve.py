@@ -21,6 +21,7 @@ CATEGORIES = {
     Kind.EXFILTRATION: "Information Leak",
     Kind.LEARNED: "Misc Attack",
     Kind.ANOMALY: "Unknown Traffic",
+    Kind.RULE: "Misc Attack",
 }
 
 

@@ -55,7 +55,7 @@ def incident_list(incidents: Sequence[Incident], most: int) -> RenderableType:
 def scan_totals(summary: dict[str, Any]) -> Text:
     found = [f"{count} {severity}" for severity, count in summary["incidents"].items() if count]
     hidden = [f"{summary[why]} {why}" for why in ("suppressed", "dismissed") if summary[why]]
-    records, flows = counted(summary["records"]["read"], "packet"), counted(summary["flows"], "flow")
+    records, flows = counted(summary["records"]["read"], summary["record"]), counted(summary["flows"], "flow")
     size = f"{records} ({volume(summary['bytes'])}, {flows})"
     verdict = f"Found {listed(found, most=4)} in {size}." if found else f"Nothing to report in {size}."
     return plain(verdict + (f" Not shown: {listed(hidden)}." if hidden else ""), "" if found else "green")

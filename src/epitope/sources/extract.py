@@ -10,14 +10,14 @@ from epitope.capture.writer import CaptureWriter
 from epitope.errors import EpitopeError
 from epitope.files import replacing
 from epitope.flows.columns import ends_columns, times
-from epitope.sources.captures import Captures
+from epitope.sources.source import Source
 
 
 def extract_packets(inputs: Sequence[Path], wanted: pl.Expr, out: Path) -> int:
     """Write pcapng. A fragment shows no ports, so it is judged by its addresses and time alone."""
     if out.resolve() in inputs:
         raise EpitopeError(f"{out}: that is the capture that was scanned; choose another name")
-    source, count = Captures(inputs), 0
+    source, count = Source(inputs), 0
     with replacing(out) as file:
         writer = CaptureWriter(file)
         for batch in source.packets():

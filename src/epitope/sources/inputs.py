@@ -22,7 +22,8 @@ else:
 
 Paths = str | Path | Sequence[str | Path]
 STANDARD_INPUT = Path("-")
-HEAD_BYTES = 6
+Progress = Callable[[int, int | None], None]  # bytes done, and their total if it is known
+HEAD_BYTES = 1 << 16
 DECOMPRESSORS: dict[bytes, Callable[[Any], Any]] = {
     b"\x1f\x8b": igzip.open,
     b"\xfd7zXZ\x00": lzma.open,
@@ -48,9 +49,9 @@ class Input:
 class Stream(io.RawIOBase):
     """A stream whose first bytes can be seen without consuming them. Damaged compression ends it, and is noted."""
 
-    def __init__(self, file: io.BufferedIOBase) -> None:
+    def __init__(self, file: io.BufferedIOBase, advance: Callable[[int], None] | None = None) -> None:
         self._file, self._unread = file, b""
-        self.position = 0
+        self._advance = advance
         self.damage: str | None = None
         head = bytearray(HEAD_BYTES)
         self.head = self._unread = bytes(head[: self.readinto(head)])
@@ -66,22 +67,58 @@ class Stream(io.RawIOBase):
         try:
             while size < len(space) and not self.damage and (got := self._file.readinto1(space[size:])):
                 size += got
-                self.position += got
+                if self._advance:
+                    self._advance(got)
         except DAMAGE as error:
             self.damage = "it ends early" if isinstance(error, EOFError) else str(error)
         return size
 
 
-@contextmanager
-def opened(source: Input) -> Iterator[tuple[Stream, Stream]]:
-    """The content, and the raw bytes beneath it, whose position shows progress."""
-    with naming_errors(source), ExitStack() as stack:
-        file = sys.stdin.buffer if source.path == STANDARD_INPUT else stack.enter_context(source.path.open("rb"))
-        content = raw = Stream(cast(io.BufferedIOBase, file))
-        for magic, decompress in DECOMPRESSORS.items():
-            if raw.head.startswith(magic):
-                content = Stream(stack.enter_context(decompress(raw)))
-        yield content, raw
+class Opener:
+    """Opens inputs and reports progress. A pipe is opened only once, and waits between `head` and `reading`."""
+
+    def __init__(self, warn: Callable[[str], None], progress: Progress | None) -> None:
+        self._warn, self._progress = warn, progress
+        self._waiting: dict[Input, tuple[ExitStack, Stream]] = {}
+        self._done = 0
+        self._total: int | None = None
+
+    def head(self, source: Input) -> bytes:
+        stack, content = self._open(source)
+        if source.can_reopen:
+            stack.close()
+        else:
+            self._waiting[source] = stack, content
+        if not content.head:
+            cause = f"cannot be decompressed: {content.damage}" if content.damage else "the file is empty"
+            raise EpitopeError(f"{source}: {cause}")
+        return content.head
+
+    def expect(self, inputs: Sequence[Input]) -> None:
+        self._done = 0
+        self._total = None if self._waiting else sum(source.path.stat().st_size for source in inputs)
+
+    @contextmanager
+    def reading(self, source: Input) -> Iterator[Stream]:
+        stack, content = self._waiting.pop(source, None) or self._open(source)
+        with naming_errors(source), stack:
+            yield content
+        if content.damage:
+            self._warn(f"{source}: cannot be decompressed to its end ({content.damage}); the start was kept")
+
+    def _open(self, source: Input) -> tuple[ExitStack, Stream]:
+        with naming_errors(source), ExitStack() as stack:
+            file = sys.stdin.buffer if source.path == STANDARD_INPUT else stack.enter_context(source.path.open("rb"))
+            content = raw = Stream(cast(io.BufferedIOBase, file), self._advance)
+            for magic, decompress in DECOMPRESSORS.items():
+                if raw.head.startswith(magic):
+                    content = Stream(stack.enter_context(decompress(raw)))
+            return stack.pop_all(), content
+
+    def _advance(self, count: int) -> None:
+        self._done += count
+        if self._progress:
+            self._progress(self._done, self._total)
 
 
 def expand(paths: Paths) -> list[Input]:

@@ -75,4 +75,4 @@ def judge(counts: pl.DataFrame, context: Context) -> Iterator[Incident]:
         )
 
 
-DETECTOR = Detector(CLAIMS, judge)
+DETECTOR = Detector(CLAIMS, judge, "ARP spoofing")

@@ -38,6 +38,7 @@ UPDATERS = (
 )
 COMMON_PORTS = (80, 443, 465, 587, 853, 993, 995, 1883, 5222, 5223, 5228, 8883)
 POLLED_PORTS = (88, 102, 135, 139, 389, 445, 502, 631, 1433, 1883, 2049, 3306, 5432, 5683, 6379, 9100, 10050, 10051)
+STRETCH = 600  # seconds
 SMALLEST_MESSAGE = 100  # inside a connection, anything less is a keep-alive
 
 CALLS = Tally(
@@ -76,13 +77,20 @@ def judge(counts: pl.DataFrame, context: Context) -> Iterator[Incident]:
         col("first").min(),
         col("last").max(),
         calls=pl.len(),
+        busy_seconds=(col("bucket") // STRETCH).n_unique() * STRETCH,
         seconds=SECONDS,
         period=gap.median(),
         regular=_steady(gap, 0),
         alike=_steady(col("payload_toserver"), 64),
         jitter=(gap - gap.median()).abs().quantile(0.8) / gap.median(),
     )
-    beacons = channels.filter(col("calls") >= least, col("period") >= 2, col("regular") >= 0.8, col("alike") >= 0.7)
+    beacons = channels.with_columns(
+        rhythmic=(col("period") >= 2) & (col("regular") >= 0.8) & (col("alike") >= 0.7),
+        # A bot that keeps losing its controller backs off and retries with no one period, but it never stops.
+        relentless=(col("opened") >= 20 * least)
+        & (col("busy_seconds") >= 0.75 * col("seconds").clip(6 * STRETCH))
+        & ~col("dest_port").is_in(COMMON_PORTS),
+    ).filter(col("calls") >= least, col("rhythmic") | col("relentless"))
     names = context.site.names_of(set(beacons["dest_ip"]))
     for row in beacons.iter_rows(named=True):
         actor, target, port, name = row["src_ip"], row["dest_ip"], row["dest_port"], names.get(row["dest_ip"])
@@ -91,18 +99,18 @@ def judge(counts: pl.DataFrame, context: Context) -> Iterator[Incident]:
         odd = (
             outbound
             and not name
-            and (port not in COMMON_PORTS or not inside)
+            and (port not in COMMON_PORTS or (not inside and context.site.sees_names()))
             and row["calls"] >= 2 * least
             and row["seconds"] >= 1800
         )
         local_chatter = context.site.is_home(target) and not outbound and port in POLLED_PORTS
-        if f".{name}".endswith(UPDATERS) or local_chatter:
+        if f".{name}".endswith(UPDATERS) or local_chatter or not (row["rhythmic"] or odd):
             continue
         how = "inside one connection" if inside else "though it never answers" if unanswered else "in new connections"
         yield Incident(
             Kind.BEACON,
             Severity.MEDIUM if odd else Severity.LOW,
-            f"{actor} calls {name or target} at regular intervals",
+            f"{actor} calls {name or target} {'at regular intervals' if row['rhythmic'] else 'without a break'}",
             f"{actor} contacted {row['proto']} port {port} of {name or target} {row['calls']:,} times in "
             f"{duration(row['seconds'])}, "
             f"about every {duration(row['period'])} (give or take {row['jitter']:.0%}), {how}."
@@ -117,4 +125,4 @@ def judge(counts: pl.DataFrame, context: Context) -> Iterator[Incident]:
         )
 
 
-DETECTOR = Detector(CALLS, judge)
+DETECTOR = Detector(CALLS, judge, "beacons")

@@ -85,4 +85,4 @@ def judge(counts: pl.DataFrame, context: Context) -> Iterator[Incident]:
         )
 
 
-DETECTOR = Detector(QUERIES, judge)
+DETECTOR = Detector(QUERIES, judge, "DNS tunnels")

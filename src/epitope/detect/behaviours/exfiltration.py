@@ -53,4 +53,4 @@ def judge(counts: pl.DataFrame, context: Context) -> Iterator[Incident]:
             )
 
 
-DETECTOR = Detector(VOLUMES, judge)
+DETECTOR = Detector(VOLUMES, judge, "large uploads")

@@ -58,4 +58,4 @@ def judge(counts: pl.DataFrame, context: Context) -> Iterator[Incident]:
         )
 
 
-DETECTOR = Detector(SESSIONS, judge)
+DETECTOR = Detector(SESSIONS, judge, "fanning out")

@@ -21,7 +21,9 @@ SENT_FLAGS = pl.when(REFLECTED).then("flags_toclient").otherwise("flags_toserver
 _ONE_SIDED = (
     pl.when(REFLECTED).then(col("payload_toclient") > 0).otherwise(SENT_FLAGS.cast(pl.String).str.contains("S.*A"))
 )
-_IN_VAIN = col("state").is_in(["unanswered", "rejected", "half_open", "unsolicited"]) & ~(IS_TCP & _ONE_SIDED)
+_IN_VAIN = col("state").is_in(["unanswered", "rejected", "half_open", "unsolicited"]) & ~(
+    IS_TCP & _ONE_SIDED
+).fill_null(False)
 _WEB_VISIT = (col("index") == 0) & col("app_proto").is_in(["http", "tls"])
 
 
@@ -123,4 +125,4 @@ def judge(counts: pl.DataFrame, context: Context) -> Iterator[Incident]:
         )
 
 
-DETECTOR = Detector(JUNK, judge)
+DETECTOR = Detector(JUNK, judge, "floods")

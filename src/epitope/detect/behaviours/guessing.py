@@ -84,4 +84,4 @@ def judge(counts: pl.DataFrame, context: Context) -> Iterator[Incident]:
         )
 
 
-DETECTOR = Detector(LOGINS, judge)
+DETECTOR = Detector(LOGINS, judge, "password guessing")

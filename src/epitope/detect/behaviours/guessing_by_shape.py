@@ -14,11 +14,10 @@ col = pl.col
 CLIENT = ["src_ip", "service"]
 IS_RDP = (col("app_proto") == "rdp").fill_null(False) | (col("dest_port") == 3389)
 IS_SMB = (col("app_proto") == "smb").fill_null(False) | col("dest_port").is_in([139, 445])
+SENT = pl.coalesce("data_pkts_toserver", (col("pkts_toserver") - 2) // 2)  # logs count bare acknowledgements too
 PAYLOAD = col("payload_toserver") + col("payload_toclient")
 # Room for a negotiation and a refusal. An SMB client that gets in goes on to connect to a share.
-IS_BRIEF = (col("duration") < 30) & pl.when(IS_RDP).then(PAYLOAD < 12_000).otherwise(
-    (PAYLOAD < 4000) & (col("data_pkts_toserver") <= 5)
-)
+IS_BRIEF = (col("duration") < 30) & pl.when(IS_RDP).then(PAYLOAD < 12_000).otherwise((PAYLOAD < 4000) & (SENT <= 5))
 LONGEST_MEAN_GAP = 60
 
 CONNECTIONS = Tally(
@@ -27,7 +26,7 @@ CONNECTIONS = Tally(
     where=(col("proto") == "TCP")
     & (IS_RDP | IS_SMB)
     & (col("payload_toserver") >= 200)
-    & (col("data_pkts_toserver") >= 2)
+    & (SENT >= 2)
     & (col("payload_toclient") > 0),
     columns={
         "service": pl.when(IS_RDP).then(pl.lit("RDP")).otherwise(pl.lit("SMB")),
@@ -72,4 +71,4 @@ def judge(counts: pl.DataFrame, context: Context) -> Iterator[Incident]:
         )
 
 
-DETECTOR = Detector(CONNECTIONS, judge)
+DETECTOR = Detector(CONNECTIONS, judge, "guessing on RDP and SMB")

@@ -67,4 +67,4 @@ def judge(counts: pl.DataFrame, context: Context) -> Iterator[Incident]:
         )
 
 
-DETECTOR = Detector(CONTACTS, judge)
+DETECTOR = Detector(CONTACTS, judge, "sweeps")

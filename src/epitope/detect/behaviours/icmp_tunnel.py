@@ -45,4 +45,4 @@ def judge(counts: pl.DataFrame, context: Context) -> Iterator[Incident]:
         )
 
 
-DETECTOR = Detector(ODD_ECHOES, judge)
+DETECTOR = Detector(ODD_ECHOES, judge, "ICMP tunnels")

@@ -68,4 +68,4 @@ def judge(counts: pl.DataFrame, context: Context) -> Iterator[Incident]:
         )
 
 
-DETECTOR = Detector(CONTACTS, judge)
+DETECTOR = Detector(CONTACTS, judge, "port scans")

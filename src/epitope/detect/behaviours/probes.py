@@ -14,7 +14,7 @@ IS_PROBE = (
 
 _FLAGS = col("flags_toserver").cast(pl.String)
 _STYLE = (
-    pl.when(~IS_TCP)
+    pl.when(~IS_TCP | _FLAGS.is_null())
     .then(col("proto").cast(pl.String))
     .when(_FLAGS.str.contains("S", literal=True))
     .then(pl.lit("SYN"))

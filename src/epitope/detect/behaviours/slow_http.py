@@ -56,4 +56,4 @@ def judge(counts: pl.DataFrame, context: Context) -> Iterator[Incident]:
         )
 
 
-DETECTOR = Detector(HELD, judge)
+DETECTOR = Detector(HELD, judge, "slow HTTP", needs="packets")

@@ -1,0 +1,76 @@
+"""Our own flow files, as `epitope flows` writes them."""
+
+import io
+import shutil
+import tempfile
+from collections.abc import Iterator, Sequence
+from functools import partial
+
+import polars as pl
+
+from epitope.errors import EpitopeError
+from epitope.flows.schema import FLOW_SCHEMA, TIME
+from epitope.sources.inputs import Stream
+from epitope.sources.logs import values
+from epitope.sources.logs.format import Format, Rows
+from epitope.sources.logs.text import find_header, json_rows
+
+col = pl.col
+PARQUET_MAGIC = b"PAR1"
+MARKS = ("start", "src_ip", "dest_ip", "proto", "pkts_toserver")
+ROWS_AT_ONCE = 1 << 16
+
+
+def _parquet_rows(stream: Stream, size: int) -> Iterator[pl.DataFrame]:
+    with tempfile.TemporaryFile() as file:  # Parquet is read from its end, and a stream cannot seek
+        shutil.copyfileobj(io.BufferedReader(stream), file, size)
+        file.seek(0)
+        try:
+            table = pl.scan_parquet(file)
+            names = table.collect_schema().names()
+            if not set(MARKS) <= set(names):
+                raise EpitopeError(f"a Parquet table, but without the flow columns {', '.join(MARKS)}")
+            yield from table.with_row_index("line", 1).collect_batches(chunk_size=ROWS_AT_ONCE)
+        except pl.exceptions.PolarsError:
+            raise EpitopeError("the Parquet file is damaged") from None
+
+
+def _from_text(name: str) -> pl.Expr:
+    dtype = FLOW_SCHEMA[name]
+    if dtype == TIME:
+        return values.time(name)
+    if dtype == pl.Boolean:
+        return col(name).str.to_lowercase() == "true"
+    if dtype == pl.String:
+        return col(name).str.replace(r"^'(\s*[=+\-@])", "$1")  # added for spreadsheets
+    return (values.decimal(name) if dtype.is_float() else col(name)).cast(dtype, strict=False)
+
+
+def _parse(rows: pl.DataFrame) -> pl.DataFrame:
+    def column(name: str) -> pl.Expr:
+        if name not in rows.columns:
+            return pl.lit(None, FLOW_SCHEMA[name])
+        return _from_text(name) if rows.schema[name] == pl.String else col(name).cast(FLOW_SCHEMA[name], strict=False)
+
+    rows = rows.select("line", *(column(name).alias(name) for name in FLOW_SCHEMA))
+    return rows.with_columns(
+        time="start",
+        end=pl.coalesce("end", "start"),
+        src_ip=values.address("src_ip"),
+        dest_ip=values.address("dest_ip"),
+    )
+
+
+def _format(rows: Rows) -> Format:
+    return Format(rows, _parse, lambda flows: {"flows": flows}, ["flows"])
+
+
+PARQUET = _format(_parquet_rows)
+
+
+def recognise(lines: Sequence[str]) -> Format | None:
+    if header := find_header(lines, *MARKS):
+        return _format(partial(header.rows, wanted=list(FLOW_SCHEMA)))
+    if any(line.lstrip().startswith("{") and all(f'"{name}"' in line for name in MARKS) for line in lines[:9]):
+        return _format(partial(json_rows, schema=dict.fromkeys(FLOW_SCHEMA, pl.String)))
+    return None

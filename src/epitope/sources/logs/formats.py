@@ -1,0 +1,24 @@
+"""Telling a log's format from its first bytes."""
+
+import shlex
+
+from epitope.errors import EpitopeError
+from epitope.sources.inputs import Input
+from epitope.sources.logs import argus, eve, flow_files, nfdump, zeek
+from epitope.sources.logs.format import Format
+from epitope.sources.logs.text import head_lines
+
+
+def recognise(source: Input, head: bytes) -> Format:
+    if head.startswith(flow_files.PARQUET_MAGIC):
+        return flow_files.PARQUET
+    if head.startswith(nfdump.BINARY_MAGIC):
+        command = f"nfdump -r {shlex.quote(str(source.path))} -o csv > flows.csv"
+        raise EpitopeError(f"{source}: nfdump's binary format; convert it with `{command}`")
+    lines = head_lines(head)
+    for module in (eve, flow_files, argus, nfdump, zeek):
+        if found := module.recognise(lines):
+            return found
+    if any(line.lstrip().startswith("#fields") for line in lines):
+        raise EpitopeError(f"{source}: a Zeek log, but not conn, dns, http, ssl or ssh")
+    raise EpitopeError(f"{source}: not a pcap or pcapng capture, nor a Zeek, EVE, Argus, nfdump or flow log in UTF-8")

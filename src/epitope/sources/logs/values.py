@@ -1,0 +1,117 @@
+"""Logs' text as values in our schema. Whatever cannot be read becomes null."""
+
+import ipaddress
+
+import polars as pl
+
+from epitope.errors import EpitopeError
+from epitope.flows.schema import APP, FLAG_LETTERS, FLAGS, PROTO, TIME
+
+col = pl.col
+_OCTET = r"(25[0-5]|2[0-4]\d|1\d\d|[1-9]?\d)"
+IPV4 = rf"^({_OCTET}\.){{3}}{_OCTET}$"
+LATEST_SECOND = 7_258_118_400
+PROTOCOLS = {name.lower(): name for name in PROTO.categories} | {
+    str(number): name for number, name in enumerate(PROTO.categories)
+}
+PROTOCOLS |= {
+    "icmp6": "IPv6-ICMP",
+    "icmpv6": "IPv6-ICMP",
+    "rtp": "UDP",
+    "rtcp": "UDP",
+    "udt": "UDP",
+    "unknown_transport": "255",
+}
+APPS = {name: name for name in APP.categories[1:]} | {"ssl": "tls", "bittorrent-dht": "bittorrent"}
+
+
+def decimal(name: str) -> pl.Expr:
+    """With a point or a comma."""
+    value = col(name).str.replace(",", ".", literal=True).cast(pl.Float64, strict=False)
+    return pl.when(value.is_between(0, 1e18)).then(value)
+
+
+def whole(text: str | pl.Expr) -> pl.Expr:
+    """Also with thousands separators, or a spreadsheet's `.0`."""
+    text = col(text) if isinstance(text, str) else text
+
+    def convert(texts: pl.Series) -> pl.Series:
+        numbers = texts.cast(pl.Int64, strict=False)
+        if numbers.null_count() == texts.null_count() + (texts == "-").sum():
+            return numbers
+        cleaned = texts.str.replace(r"[.,]0{1,2}$", "")
+        grouped = cleaned.str.contains(r"^\d{1,3}([.,' \u00a0\u202f]\d{3})+$")
+        return cleaned.str.replace_all(r"\D", "").zip_with(grouped, cleaned).cast(pl.Int64, strict=False)
+
+    value = text.map_batches(convert, pl.Int64, is_elementwise=True)
+    return pl.when(value.is_between(0, 1 << 50)).then(value)
+
+
+def port(text: str | pl.Expr) -> pl.Expr:
+    value = whole(text)
+    return pl.when(value <= 0xFFFF).then(value).cast(pl.Int32, strict=False)
+
+
+def _canonical(text: str) -> str | None:
+    try:
+        return str(ipaddress.IPv6Address(text))
+    except ValueError:
+        return None
+
+
+def address(text: str | pl.Expr) -> pl.Expr:
+    def convert(texts: pl.Series) -> pl.Series:
+        distinct = texts.drop_nulls().unique()
+        others = distinct.filter(~distinct.str.contains(IPV4))
+        return (
+            texts.replace(others, pl.Series([_canonical(each) for each in others], dtype=pl.String))
+            if len(others)
+            else texts
+        )
+
+    return (col(text) if isinstance(text, str) else text).map_batches(convert, pl.String, is_elementwise=True)
+
+
+def _times(texts: pl.Series) -> pl.Series:
+    seconds = texts.to_frame("text").select(decimal("text")).to_series()
+    seconds = seconds.zip_with(seconds < 1e11, seconds / 1000)  # JSON logs may count milliseconds
+    times = (seconds.set(seconds > LATEST_SECOND, None) * 1e6).round().cast(pl.Int64).cast(TIME)
+    if times.null_count() == texts.null_count():
+        return times
+    if (unclear := texts.str.contains(r"^\d\d?[/.-]\d\d?[/.-]\d{2,4}\b")).any():
+        raise EpitopeError(
+            f"the date {texts.filter(unclear)[0]} could be day or month first; save dates with the year first"
+        )
+    spelled = texts.str.replace(r"^(\d{4})[/.](\d\d?)[/.](\d\d?)", "$1-$2-$3").str.replace("T", " ", literal=True)
+    spelled = spelled.str.replace(",", ".", literal=True).str.replace(r"(Z| UTC)$", "")
+    for layout in ("%Y-%m-%d %H:%M:%S%.f%#z", "%Y-%m-%d %H:%M:%S%.f"):
+        if times.null_count() > texts.null_count():
+            times = times.fill_null(spelled.str.to_datetime(layout, time_unit="us", time_zone="UTC", strict=False))
+    return times
+
+
+def time(text: str | pl.Expr) -> pl.Expr:
+    """Seconds since 1970, or a date with the year first. One with no zone is taken as UTC."""
+    return (col(text) if isinstance(text, str) else text).map_batches(_times, TIME, is_elementwise=True)
+
+
+def after(start: pl.Expr, seconds: pl.Expr) -> pl.Expr:
+    return start + pl.duration(microseconds=(seconds.fill_null(0).clip(0, 1e9) * 1e6).round().cast(pl.Int64))
+
+
+def proto(name: str) -> pl.Expr:
+    return col(name).str.to_lowercase().replace_strict(PROTOCOLS, default=None, return_dtype=PROTO)
+
+
+def app(text: pl.Expr) -> pl.Expr:
+    return text.replace_strict(APPS, default=None, return_dtype=APP)
+
+
+def flags_from_bits(bits: pl.Expr) -> pl.Expr:
+    return (bits & 63).replace_strict(dict(enumerate(FLAGS.categories)), default=None, return_dtype=FLAGS)
+
+
+def flag_bits(text: pl.Expr, patterns: tuple[str, ...] = tuple(FLAG_LETTERS)) -> pl.Expr:
+    """From text in which each flag, in the order of their bits, shows as a pattern."""
+    bits = pl.sum_horizontal(text.str.contains(pattern) * (1 << bit) for bit, pattern in enumerate(patterns))
+    return pl.when(text.is_not_null()).then(bits)

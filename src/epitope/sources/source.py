@@ -1,0 +1,65 @@
+"""All of a command's inputs as one source of batches, each file recognised by its content."""
+
+from collections.abc import Iterator
+from itertools import chain
+from typing import TYPE_CHECKING
+
+from epitope.capture.packets import PacketBatch
+from epitope.capture.reader import BLOCK_BYTES
+from epitope.errors import EpitopeError
+from epitope.settings import FlowSettings
+from epitope.sources import captures
+from epitope.sources.account import Account
+from epitope.sources.inputs import Input, Opener, Paths, Progress, expand
+from epitope.sources.threads import ahead
+from epitope.wording import listed
+
+if TYPE_CHECKING:
+    from epitope.flows.schema import Batch
+    from epitope.sources.logs.format import Format
+
+
+class Source:
+    """Every file is recognised on creation, so that a bad one is refused before any work is done."""
+
+    def __init__(self, paths: Paths, progress: Progress | None = None, block_bytes: int = BLOCK_BYTES) -> None:
+        self.account, self._block_bytes = Account(), block_bytes
+        self._opener = Opener(self.account.warn, progress)
+        self._logs: dict[Input, Format] = {}
+        starts, refusals = {}, {}
+        for source in expand(paths):
+            try:
+                head = self._opener.head(source)
+                if captures.is_capture(head):
+                    starts[source] = captures.first_time(head)
+                else:
+                    from epitope.sources.logs.formats import recognise
+
+                    self._logs[source] = recognise(source, head)
+            except EpitopeError as error:
+                if not source.in_folder:
+                    raise
+                refusals[source.path.name] = error
+        self.captures = sorted(starts, key=lambda source: (starts[source], source.path))
+        self.inputs = [*self.captures, *self._logs]
+        if not self.inputs:
+            raise next(iter(refusals.values()), EpitopeError("no input was given"))
+        if refusals:
+            first, *others = refusals
+            self.account.warn(f"{refusals[first]}; left out" + (f", as were {listed(others)}" if others else ""))
+        self._opener.expect(self.inputs)
+
+    def packets(self) -> Iterator[PacketBatch]:
+        return captures.read_packets(self.captures, self._opener, self.account, self._block_bytes)
+
+    def batches(self, settings: FlowSettings, workers: int = 1, flows_only: bool = False) -> Iterator["Batch"]:
+        if not self.captures:
+            return self._log_batches()
+        tracked = captures.track_packets(self.packets(), self.account, settings, workers, flows_only)
+        return chain(tracked, self._log_batches())
+
+    def _log_batches(self) -> Iterator["Batch"]:
+        if self._logs:
+            from epitope.sources.logs.reading import read_logs
+
+            yield from ahead(read_logs(self._logs, self._opener, self.account, 4 * self._block_bytes), 1)
