@@ -9,6 +9,8 @@ from epitope.incidents.terms import Kind, Stage
 
 NEAR = timedelta(seconds=30)
 PROBING = (Kind.PORT_SCAN, Kind.HOST_SWEEP)
+# Only these are looked up by target too: an exposed server is the target of thousands of findings.
+KNOWN_BY_TARGET = (Kind.FLOOD, Kind.SLOW_HTTP, Kind.DNS_TUNNEL, Kind.LEARNED)
 
 
 def _meet(some: Iterable[object], others: Iterable[object]) -> bool:
@@ -75,10 +77,12 @@ def group(findings: list[Incident]) -> list[Incident]:
     by_host: dict[str, list[Incident]] = defaultdict(list)
     for finding in findings:
         if finding.kind not in (Kind.ANOMALY, Kind.RULE):
-            for host in {*finding.actors, *finding.targets}:
+            for host in {*finding.actors, *(finding.targets if finding.kind in KNOWN_BY_TARGET else ())}:
                 by_host[host].append(finding)
 
     def neighbours(finding: Incident) -> list[Incident]:
+        if finding.kind in PROBING:  # nothing explains or absorbs these
+            return []
         near = {each.id: each for host in (*finding.actors, *finding.targets) for each in by_host[host]}
         return [each for each in near.values() if each is not finding]
 

@@ -86,9 +86,10 @@ def judge(counts: pl.DataFrame, context: Context) -> Iterator[Incident]:
     )
     beacons = channels.with_columns(
         rhythmic=(col("period") >= 2) & (col("regular") >= 0.8) & (col("alike") >= 0.7),
-        # A bot that keeps losing its controller backs off and retries with no one period, but it never stops.
+        # A bot that keeps losing its controller backs off and retries with no one period, for hours.
         relentless=(col("opened") >= 20 * least)
-        & (col("busy_seconds") >= 0.75 * col("seconds").clip(6 * STRETCH))
+        & (col("busy_seconds") >= 3600)
+        & (col("answered") < 0.5)
         & ~col("dest_port").is_in(COMMON_PORTS),
     ).filter(col("calls") >= least, col("rhythmic") | col("relentless"))
     names = context.site.names_of(set(beacons["dest_ip"]))
@@ -110,7 +111,7 @@ def judge(counts: pl.DataFrame, context: Context) -> Iterator[Incident]:
         yield Incident(
             Kind.BEACON,
             Severity.MEDIUM if odd else Severity.LOW,
-            f"{actor} calls {name or target} {'at regular intervals' if row['rhythmic'] else 'without a break'}",
+            f"{actor} calls {name or target} {'at regular intervals' if row['rhythmic'] else 'again and again'}",
             f"{actor} contacted {row['proto']} port {port} of {name or target} {row['calls']:,} times in "
             f"{duration(row['seconds'])}, "
             f"about every {duration(row['period'])} (give or take {row['jitter']:.0%}), {how}."

@@ -128,7 +128,7 @@ def _tsv_rows(stream: Stream, size: int, header: Header, wanted: Collection[str]
     """`#fields` can change within a file."""
     for line, block in blocks(stream, size):
         at = 0
-        for match in (*(FIELDS_LINE.finditer(block) if b"#fields" in block else ()), None):
+        for match in (*(FIELDS_LINE.finditer(block) if b"#" in block else ()), None):
             part = block[at : match.start() if match else None]
             yield header.table(line, re.sub(rb"(?m)^[ \t]+#", b"#", part) if match else part, wanted, quoted=False)
             if match:
