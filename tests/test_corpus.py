@@ -39,3 +39,28 @@ def test_ordinary_captures_raise_nothing_serious(corpus):
         assert {incident.severity for incident in epitope.scan(corpus / case["path"]).incidents} <= {"low"}, case[
             "path"
         ]
+
+
+def test_every_record_of_every_text_log_is_read(corpus):
+    for case in cases(corpus, "logs"):
+        if ".pcap" not in case["path"] and "binary" not in case["kind"]:
+            records = epitope.scan(corpus / case["path"]).summary["records"]
+            assert (records["read"], "bad_row" in records["skipped"]) == (int(case["records"]), False), case["path"]
+
+
+def test_netflow_totals_are_tsharks_times_the_sampling_rate(corpus):
+    for case in cases(corpus, "logs"):
+        if ".pcap" in case["path"] and int(case["packets"]):
+            flows = pl.concat(epitope.read_flows(corpus / case["path"], netflow=True))
+            packets, size = (
+                flows[f"{name}_toserver"].sum() + flows[f"{name}_toclient"].sum() for name in ("pkts", "bytes")
+            )
+            rate, rest = divmod(packets, int(case["packets"]))
+            assert (rest, size - 14 * packets) == (0, rate * int(case["bytes"])), case["path"]
+
+
+def test_day_long_logs_name_their_culprits_in_a_short_queue(corpus):
+    for case in cases(corpus, "days"):
+        serious = [each for each in epitope.scan(corpus / case["path"]).incidents if each.severity != "low"]
+        assert len(serious) <= int(case["most_serious"]), case["path"]
+        assert set(case["must_name"].split()) <= {f"{i.kind}={host}" for i in serious for host in i.actors + i.targets}

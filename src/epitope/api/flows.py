@@ -12,24 +12,35 @@ if TYPE_CHECKING:
     import polars as pl
 
 
+def _frames(source: Source, settings: Settings | None, workers: int) -> Iterator["pl.DataFrame"]:
+    return (batch.flows for batch in source.batches((settings or Settings()).flows, workers, flows_only=True))
+
+
 def read_flows(
-    inputs: Paths, *, settings: Settings | None = None, workers: int = 1, progress: Progress | None = None
+    inputs: Paths,
+    *,
+    netflow: bool = False,
+    settings: Settings | None = None,
+    workers: int = 1,
+    progress: Progress | None = None,
 ) -> Iterator["pl.DataFrame"]:
     """Frames of flows, in the order in which they ended."""
-    batches = Source(inputs, progress).batches((settings or Settings()).flows, workers, flows_only=True)
-    return (batch.flows for batch in batches)
+    return _frames(Source(inputs, progress, netflow=netflow), settings, workers)
 
 
 def write_flows(
     inputs: Paths,
     out: str | Path,
     *,
+    netflow: bool = False,
     settings: Settings | None = None,
     workers: int = 1,
     progress: Progress | None = None,
 ) -> int:
     """Write a Parquet, CSV or JSON Lines file. Returns the number of flows."""
-    frames, count = read_flows(inputs, settings=settings, workers=workers, progress=progress), 0
+    source, count = Source(inputs, progress, netflow=netflow), 0
+    source.protect(out)
+    frames = _frames(source, settings, workers)
     from epitope.flows.files import flow_writer  # once reading is under way
 
     with flow_writer(Path(out)) as write:

@@ -48,7 +48,7 @@ def _summary(engine: Engine, source: Source, verdict: Verdict, shown: list[Incid
     return {
         "inputs": [str(each) for each in source.inputs],
         "records": {"read": account.read, "analysed": account.analysed, "skipped": dict(account.skipped)},
-        "record": "packet" if source.captures == source.inputs else "record",
+        "record": "packet" if "packets" in account.gives and source.captures == source.inputs else "record",
         "bytes": account.bytes,
         "flows": engine.rows["flows"],
         "messages": {"dns": 0, "http": 0, "tls": 0} | other_messages,
@@ -73,14 +73,17 @@ def scan(
     flows: str | Path | None = None,
     model: str | Path | None = None,
     only: Collection[Stage] = tuple(Stage),
+    netflow: bool = False,
     settings: Settings | None = None,
     workers: int = 1,
     progress: Progress | None = None,
 ) -> ScanResult:
     """Find the incidents in some traffic. With a state, use what it has learned and record them there."""
-    started, source = time.perf_counter(), Source(inputs, progress)
+    started, source = time.perf_counter(), Source(inputs, progress, netflow=netflow)
     settings = settings or (state.settings() if state else Settings())
     knowledge = state.knowledge() if state else Knowledge()
+    source.protect(flows)
+    source.protect(out and Path(out) / "eve.json")
     if model:
         with naming_errors(model):
             knowledge = replace(knowledge, baseline=Baseline.from_bytes(Path(model).read_bytes(), model))
@@ -92,7 +95,7 @@ def scan(
         samples = engine.samples.of_incidents(verdict.incidents[:MOST_SAMPLED])
         if state and (verdict.incidents or verdict.suppressed):
             content = (source.account.read, source.account.bytes, *(each.first_seen for each in verdict.incidents[:1]))
-            files = [each.path for each in source.captures if each.can_reopen]
+            files = [each.path for each in source.captures if each.can_reopen and not netflow]
             benign = engine.samples.outside(verdict.incidents, BENIGN_SAMPLE)
             state.record(hashlib.sha256(repr(content).encode()).hexdigest()[:16], files, verdict, samples, benign)
         shown = [incident for incident in verdict.incidents if incident.status != Status.DISMISSED]
@@ -120,13 +123,15 @@ def learn(
     into: "State | str | Path",
     *,
     afresh: bool = False,
+    netflow: bool = False,
     settings: Settings | None = None,
     workers: int = 1,
     progress: Progress | None = None,
 ) -> Learned:
     """Add ordinary traffic to a state's benign pool and refit its baseline; or write a baseline to a path."""
-    source, state = Source(inputs, progress), None if isinstance(into, str | Path) else into
+    source, state = Source(inputs, progress, netflow=netflow), None if isinstance(into, str | Path) else into
     settings = settings or (state.settings() if state else Settings())
+    source.protect(into if isinstance(into, str | Path) else None)
     with Engine(settings, replace(state.knowledge(), baseline=None) if state else Knowledge()) as engine:
         cleared = (
             {each.id for each in state.incidents(everything=True) if each.status == Status.DISMISSED}

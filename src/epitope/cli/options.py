@@ -30,6 +30,7 @@ HomeNet = Annotated[
     typer.Option(metavar="CIDRS|any", help="Your own networks, with commas between. Default: the private ranges."),
 ]
 Workers = Annotated[int, typer.Option(min=1, metavar="N", help="Threads for the flow table. The results are the same.")]
+Netflow = Annotated[bool, typer.Option("--netflow", help="Read the NetFlow and IPFIX records that the captures carry.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 
 

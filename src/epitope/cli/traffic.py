@@ -7,7 +7,7 @@ import typer
 
 import epitope
 from epitope.cli.console import complain, progress_bar, say, show
-from epitope.cli.options import Config, HomeNet, Inputs, StateFolder, Workers, settings_from
+from epitope.cli.options import Config, HomeNet, Inputs, Netflow, StateFolder, Workers, settings_from
 from epitope.errors import EpitopeError
 from epitope.incidents.terms import Severity, Stage
 from epitope.wording import counted, listed
@@ -39,6 +39,7 @@ def scan(
     ] = None,
     home_net: HomeNet = None,
     config: Config = None,
+    netflow: Netflow = False,
     workers: Workers = 1,
     state: StateFolder = None,
     no_state: Annotated[bool, typer.Option("--no-state", help="Use no state, and leave no trace.")] = False,
@@ -55,6 +56,7 @@ def scan(
             model=model,
             only=stages,
             settings=settings,
+            netflow=netflow,
             workers=workers,
             progress=progress,
         )
@@ -75,12 +77,13 @@ def flows(
     inputs: Inputs,
     out: Annotated[Path, typer.Option(metavar="FILE", help="A .parquet, .csv or .jsonl file.")],
     config: Annotated[Path | None, typer.Option(metavar="FILE", help="Settings, in TOML.")] = None,
+    netflow: Netflow = False,
     workers: Workers = 1,
 ) -> None:
     """Write one row for each flow."""
     with progress_bar() as progress:
         count = epitope.write_flows(
-            inputs, out, settings=settings_from(config, None), workers=workers, progress=progress
+            inputs, out, settings=settings_from(config, None), netflow=netflow, workers=workers, progress=progress
         )
     say(f"Wrote {counted(count, 'flow')} to {out}.")
 
@@ -93,6 +96,7 @@ def learn(
     afresh: Annotated[bool, typer.Option("--afresh", help="Forget the traffic that the state learned before.")] = False,
     home_net: HomeNet = None,
     config: Config = None,
+    netflow: Netflow = False,
     workers: Workers = 1,
     state: StateFolder = None,
 ) -> None:
@@ -101,7 +105,7 @@ def learn(
     settings = settings_from(config, kept, home_net)
     with progress_bar() as progress:
         learned = epitope.learn(
-            inputs, out or kept, afresh=afresh, settings=settings, workers=workers, progress=progress
+            inputs, out or kept, afresh=afresh, settings=settings, netflow=netflow, workers=workers, progress=progress
         )
     say(
         f"Read {counted(learned.flows, 'flow')}. The baseline in {out or kept.folder} now rests on "

@@ -7,7 +7,6 @@ import polars as pl
 
 from epitope.capture.packets import Outcome
 from epitope.capture.writer import CaptureWriter
-from epitope.errors import EpitopeError
 from epitope.files import replacing
 from epitope.flows.columns import ends_columns, times
 from epitope.sources.source import Source
@@ -15,9 +14,8 @@ from epitope.sources.source import Source
 
 def extract_packets(inputs: Sequence[Path], wanted: pl.Expr, out: Path) -> int:
     """Write pcapng. A fragment shows no ports, so it is judged by its addresses and time alone."""
-    if out.resolve() in inputs:
-        raise EpitopeError(f"{out}: that is the capture that was scanned; choose another name")
     source, count = Source(inputs), 0
+    source.protect(out)
     with replacing(out) as file:
         writer = CaptureWriter(file)
         for batch in source.packets():

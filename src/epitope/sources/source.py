@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from itertools import chain
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from epitope.capture.packets import PacketBatch
@@ -22,8 +23,10 @@ if TYPE_CHECKING:
 class Source:
     """Every file is recognised on creation, so that a bad one is refused before any work is done."""
 
-    def __init__(self, paths: Paths, progress: Progress | None = None, block_bytes: int = BLOCK_BYTES) -> None:
-        self.account, self._block_bytes = Account(), block_bytes
+    def __init__(
+        self, paths: Paths, progress: Progress | None = None, block_bytes: int = BLOCK_BYTES, netflow: bool = False
+    ) -> None:
+        self.account, self._block_bytes, self._netflow = Account(), block_bytes, netflow
         self._opener = Opener(self.account.warn, progress)
         self._logs: dict[Input, Format] = {}
         starts, refusals = {}, {}
@@ -49,17 +52,30 @@ class Source:
             self.account.warn(f"{refusals[first]}; left out" + (f", as were {listed(others)}" if others else ""))
         self._opener.expect(self.inputs)
 
+    def protect(self, out: str | Path | None) -> None:
+        """Refuse an output that would take an input's place."""
+        if out and Path(out).resolve() in {source.path.resolve() for source in self.inputs}:
+            raise EpitopeError(f"{out}: that is one of the inputs; choose another name for the output")
+
     def packets(self) -> Iterator[PacketBatch]:
         return captures.read_packets(self.captures, self._opener, self.account, self._block_bytes)
 
     def batches(self, settings: FlowSettings, workers: int = 1, flows_only: bool = False) -> Iterator["Batch"]:
-        if not self.captures:
+        if not self.captures or self._netflow:
             return self._log_batches()
         tracked = captures.track_packets(self.packets(), self.account, settings, workers, flows_only)
         return chain(tracked, self._log_batches())
 
     def _log_batches(self) -> Iterator["Batch"]:
-        if self._logs:
-            from epitope.sources.logs.reading import read_logs
+        if not self._logs and not self._netflow:
+            return
+        from epitope.sources.logs.netflow import read_exports
+        from epitope.sources.logs.reading import completed, read_logs
 
-            yield from ahead(read_logs(self._logs, self._opener, self.account, 4 * self._block_bytes), 1)
+        converted = read_logs(self._logs, self._opener, self.account, 4 * self._block_bytes)
+        if self._netflow and self.captures:
+            # The records are what the packets carry, so the packets get an account of their own.
+            carriers = Account(warnings=self.account.warnings)
+            packets = captures.read_packets(self.captures, self._opener, carriers, self._block_bytes)
+            converted = chain(read_exports(packets, self.account, listed(self.captures)), converted)
+        yield from ahead(completed(converted, self.account), 1)

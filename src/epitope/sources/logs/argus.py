@@ -31,7 +31,7 @@ def _parse(rows: pl.DataFrame) -> pl.DataFrame:
         time=values.time("StartTime"),
         src_ip=values.address("SrcAddr"),
         dest_ip=values.address("DstAddr"),
-        proto=pl.when(named.is_not_null()).then(values.proto("Proto").fill_null("255")),
+        proto=pl.when(named.str.contains(r"^[a-z0-9/+-]+$")).then(values.proto("Proto").fill_null("255")),
         skip=pl.when(named == "man").then(pl.lit("management_record")).when(is_link).then(pl.lit("not_ip")),
     )
 

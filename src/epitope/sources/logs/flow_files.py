@@ -43,6 +43,8 @@ def _from_text(name: str) -> pl.Expr:
         return col(name).str.to_lowercase() == "true"
     if dtype == pl.String:
         return col(name).str.replace(r"^'(\s*[=+\-@])", "$1")  # added for spreadsheets
+    if dtype.is_integer():
+        return pl.coalesce(col(name).cast(pl.Int64, strict=False), values.whole(name)).cast(dtype, strict=False)
     return (values.decimal(name) if dtype.is_float() else col(name)).cast(dtype, strict=False)
 
 

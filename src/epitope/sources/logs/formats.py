@@ -16,6 +16,8 @@ def recognise(source: Input, head: bytes) -> Format:
         command = f"nfdump -r {shlex.quote(str(source.path))} -o csv > flows.csv"
         raise EpitopeError(f"{source}: nfdump's binary format; convert it with `{command}`")
     lines = head_lines(head)
+    if b"\r" in head and b"\n" not in head and lines[0].replace("\r", "").replace("\t", "").isprintable():
+        raise EpitopeError(f"{source}: its lines end in a bare carriage return; save it with LF or CRLF")
     for module in (eve, flow_files, argus, nfdump, zeek):
         if found := module.recognise(lines):
             return found

@@ -47,8 +47,9 @@ class Pairer:
                 *(col(f"bits_{side}").bitwise_or() for side in SIDES),
             )
         )
+        has_flags = col("bits_toserver") + col("bits_toclient") > 0  # some exporters give none
         return turned(flows, _is_backwards()).with_columns(
-            *(flags_from_bits(col(f"bits_{side}")).alias(f"flags_{side}") for side in SIDES),
+            *(flags_from_bits(pl.when(has_flags).then(f"bits_{side}")).alias(f"flags_{side}") for side in SIDES),
             *(col(f"bytes_{side}") + ETHERNET_BYTES * col(f"pkts_{side}") for side in SIDES),
             source=pl.lit("netflow"),
         )

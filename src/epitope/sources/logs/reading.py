@@ -1,6 +1,6 @@
 """Reading logs of any format into batches, and accounting for every row."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 
 import polars as pl
 
@@ -30,7 +30,7 @@ def _good_rows(source: Input, format: Format, opener: Opener, account: Account, 
                 good, bad, bad_lines = good + len(rows) - len(lines), bad + len(lines), [*bad_lines, *lines[:3]][:3]
                 yield rows.filter(~IS_BAD)
         except EpitopeError as error:
-            raise EpitopeError(f"{source}: {error}") from None
+            raise EpitopeError(f"{source}: {str(error).splitlines()[0]}") from None
     if bad:
         where = f"{'line' if bad == 1 else 'lines'} {listed(bad_lines, bad)}"
         if not good:
@@ -39,22 +39,31 @@ def _good_rows(source: Input, format: Format, opener: Opener, account: Account, 
         account.warn(f"{source}: skipped {counted(bad, 'row')} with no readable time, addresses or protocol: {where}")
 
 
-def read_logs(logs: Mapping[Input, Format], opener: Opener, account: Account, size: int) -> Iterator[Batch]:
+def read_logs(
+    logs: Mapping[Input, Format], opener: Opener, account: Account, size: int
+) -> Iterator[dict[str, pl.DataFrame]]:
+    for source, format in logs.items():
+        account.gives.update(format.gives)
+        yield from map(format.frames, _good_rows(source, format, opener, account, size))
+
+
+def completed(converted: Iterable[dict[str, pl.DataFrame]], account: Account) -> Iterator[Batch]:
+    """Formats' frames as batches, with one-way records paired and slices derived."""
+
     def batch(frames: dict[str, pl.DataFrame]) -> Batch:
         if "flows" in frames:
             frames["flows"] = as_flows(frames["flows"])
             frames["slices"] = as_slices(frames["flows"])
             account.bytes += int(frames["slices"]["bytes_toserver"].sum() + frames["slices"]["bytes_toclient"].sum())
-        return Batch({name: frame for name, frame in frames.items() if len(frame)})
+        filled = {name: frame for name, frame in frames.items() if len(frame)}
+        account.gives.update(filled)
+        return Batch(filled)
 
     pairer = Pairer()
-    for source, format in logs.items():
-        account.gives |= {*format.gives, *(["slices"] if "flows" in format.gives else [])}
-        for rows in _good_rows(source, format, opener, account, size):
-            frames = format.frames(rows)
-            if "halves" in frames:
-                frames["flows"] = pairer.add(frames.pop("halves"))
-            account.gives |= {name for name, frame in frames.items() if len(frame)}
-            yield batch(frames)
+    for frames in converted:
+        if "halves" in frames:
+            frames["flows"] = pairer.add(frames.pop("halves"))
+        yield batch(frames)
     if (rest := pairer.finish()) is not None:
         yield batch({"flows": rest})
+    account.gives |= {"slices"} if "flows" in account.gives else set()

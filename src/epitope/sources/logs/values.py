@@ -1,6 +1,7 @@
 """Logs' text as values in our schema. Whatever cannot be read becomes null."""
 
 import ipaddress
+from functools import partial
 
 import polars as pl
 
@@ -72,8 +73,12 @@ def address(text: str | pl.Expr) -> pl.Expr:
     return (col(text) if isinstance(text, str) else text).map_batches(convert, pl.String, is_elementwise=True)
 
 
-def _times(texts: pl.Series) -> pl.Series:
+def _times(texts: pl.Series, may_be_uptime: bool) -> pl.Series:
     seconds = texts.to_frame("text").select(decimal("text")).to_series()
+    if not may_be_uptime and (serial := seconds.is_between(20_000, 80_000)).any():
+        raise EpitopeError(
+            f"the time {texts.filter(serial)[0]} looks like a spreadsheet's day number; save it as a date"
+        )
     seconds = seconds.zip_with(seconds < 1e11, seconds / 1000)  # JSON logs may count milliseconds
     times = (seconds.set(seconds > LATEST_SECOND, None) * 1e6).round().cast(pl.Int64).cast(TIME)
     if times.null_count() == texts.null_count():
@@ -90,9 +95,11 @@ def _times(texts: pl.Series) -> pl.Series:
     return times
 
 
-def time(text: str | pl.Expr) -> pl.Expr:
+def time(text: str | pl.Expr, may_be_uptime: bool = False) -> pl.Expr:
     """Seconds since 1970, or a date with the year first. One with no zone is taken as UTC."""
-    return (col(text) if isinstance(text, str) else text).map_batches(_times, TIME, is_elementwise=True)
+    return (col(text) if isinstance(text, str) else text).map_batches(
+        partial(_times, may_be_uptime=may_be_uptime), TIME, is_elementwise=True
+    )
 
 
 def after(start: pl.Expr, seconds: pl.Expr) -> pl.Expr:

@@ -107,7 +107,7 @@ LOOK_ALIKES = ("mailfrom", "helo", "request_from", "fuid")  # SMTP, SIP and file
 def _parse(rows: pl.DataFrame) -> pl.DataFrame:
     proto = pl.when(col("proto").is_null()).then(pl.lit("TCP", PROTO)).otherwise(values.proto("proto"))
     rows = rows.with_columns(
-        time=values.time("ts"),
+        time=values.time("ts", may_be_uptime=True),
         src_ip=values.address("id.orig_h"),
         dest_ip=values.address("id.resp_h"),
         src_port=values.port("id.orig_p"),
@@ -121,7 +121,12 @@ def _parse(rows: pl.DataFrame) -> pl.DataFrame:
 
 def _header(line: str) -> Header:
     # IoT-23 parts its last columns with spaces, which splitting on any white space takes in its stride.
-    return Header(0, "\t", [plain_name(name) for name in line.split()[1:]])
+    separator = line.strip().removeprefix("#fields")[:1]
+    return Header(
+        0,
+        separator if separator in (",", ";") else "\t",
+        [plain_name(name) for name in re.split(r"[\s,;]+", line.strip())[1:]],
+    )
 
 
 def _tsv_rows(stream: Stream, size: int, header: Header, wanted: Collection[str]) -> Iterator[pl.DataFrame]:
