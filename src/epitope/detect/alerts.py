@@ -1,4 +1,4 @@
-"""Another IDS's alerts, as evidence. Its top priority gives an incident for each rule; all the rest share one low one."""
+"""Another IDS's alerts, as evidence. Each rule of top priority gives an incident; all the rest share a low one."""
 
 from collections.abc import Iterator
 

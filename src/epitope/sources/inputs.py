@@ -100,7 +100,7 @@ class Opener:
 
     @contextmanager
     def reading(self, source: Input) -> Iterator[Stream]:
-        stack, content = self._waiting.pop(source, None) or self._open(source)
+        stack, content = self._waiting.pop(source) if source in self._waiting else self._open(source)
         with naming_errors(source), stack:
             yield content
         if content.damage:

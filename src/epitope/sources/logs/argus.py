@@ -41,7 +41,7 @@ def _frames(rows: pl.DataFrame) -> dict[str, pl.DataFrame]:
     # With `ra -Zb` a TCP flow's state is each side's flags, as in `FSPA_SA`.
     flags = {side: state.str.extract(r"^([A-Z]*)_([A-Z]*)$", index + 1) for index, side in enumerate(SIDES)}
     one_way = state.is_in(ONE_WAY_STATES) | (flags["toclient"] == "")
-    counters = {}
+    counters: dict[str, pl.Expr] = {}
     for name in ("Pkts", "Bytes"):
         total, there, back = (values.whole(f"{side}{name}") for side in ("Tot", "Src", "Dst"))
         there = pl.coalesce(there, total - back, pl.when(one_way).then(total))

@@ -1,4 +1,4 @@
-"""Suricata's EVE JSON, versions 6 to 8: flows, DNS, HTTP, TLS and alerts. Reference: docs.suricata.io, "Eve JSON Format"."""
+"""Suricata's EVE JSON, versions 6 to 8. Reference: docs.suricata.io, "Eve JSON Format"."""
 
 from collections.abc import Sequence
 from functools import partial

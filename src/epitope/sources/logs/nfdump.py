@@ -45,7 +45,8 @@ JSON = {
 _END = r"(?P<{}a>\d+\.\d+\.\d+\.\d+|\S+?)[:.](?P<{}p>\d+(?:\.\d+)?)"
 _AMOUNT = r"\d+(?:\.\d+)?(?: [MGT])?"
 LINE = (
-    rf"^(?P<ts>\S+ \S+)\s+(?P<td>(?:\d+d )?[\d:.]+)\s+(?P<pr>\S+)\s+{_END.format('s', 's')}\s+->\s+{_END.format('d', 'd')}\s+"
+    rf"^(?P<ts>\S+ \S+)\s+(?P<td>(?:\d+d )?[\d:.]+)\s+(?P<pr>\S+)\s+"
+    rf"{_END.format('s', 's')}\s+->\s+{_END.format('d', 'd')}\s+"
     rf"(?:(?P<flg>[.A-Z]{{6,8}})\s+\d+\s+)?(?P<ipkt>{_AMOUNT})\s+(?P<ibyt>{_AMOUNT})\s+\d+$"
 )
 TRAILER = r"^(Date |Summary|Time window|Total (flows|records)|Sys:|No match|flows$)"

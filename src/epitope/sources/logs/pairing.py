@@ -15,7 +15,7 @@ ECHO_REPLIES = {0: 8, 129: 128}
 
 
 class Pairer:
-    """Takes records with `time`, `end`, the ends, `icmp_type`, and `pkts`, `bytes` and `bits` (TCP flags) for each side."""
+    """Records have `time`, `end`, the ends, `icmp_type`, and each side's `pkts`, `bytes` and flag `bits`."""
 
     def __init__(self) -> None:
         self._waiting: list[pl.DataFrame] = []

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping
 import polars as pl
 
 from epitope.errors import EpitopeError
-from epitope.flows.schema import Batch
+from epitope.flows.schema import SIDES, Batch
 from epitope.sources.account import Account
 from epitope.sources.inputs import Input, Opener
 from epitope.sources.logs.format import Format
@@ -18,7 +18,8 @@ IS_BAD = pl.any_horizontal(col("time", "src_ip", "dest_ip", "proto").is_null())
 
 
 def _good_rows(source: Input, format: Format, opener: Opener, account: Account, size: int) -> Iterator[pl.DataFrame]:
-    good, bad, bad_lines = 0, 0, []
+    good, bad = 0, 0
+    bad_lines: list[int] = []
     with opener.reading(source) as stream:
         try:
             for rows in map(format.parse, format.rows(stream, size)):
@@ -54,7 +55,7 @@ def completed(converted: Iterable[dict[str, pl.DataFrame]], account: Account) ->
         if "flows" in frames:
             frames["flows"] = as_flows(frames["flows"])
             frames["slices"] = as_slices(frames["flows"])
-            account.bytes += int(frames["slices"]["bytes_toserver"].sum() + frames["slices"]["bytes_toclient"].sum())
+            account.bytes += sum(int(frames["slices"][f"bytes_{side}"].sum()) for side in SIDES)
         filled = {name: frame for name, frame in frames.items() if len(frame)}
         account.gives.update(filled)
         return Batch(filled)

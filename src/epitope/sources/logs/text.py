@@ -119,7 +119,7 @@ class Header:
 def find_header(lines: Sequence[str], *required: str) -> Header | None:
     for number, line in enumerate(lines[:MOST_TITLE_LINES], 1):
         for separator in SEPARATORS:
-            if separator in line and "\r" not in line.strip():
+            if separator in line and "\r" not in line.removesuffix("\r"):
                 header = Header(
                     number, separator, [plain_name(name) for name in next(csv.reader([line], delimiter=separator))]
                 )
