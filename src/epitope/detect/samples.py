@@ -26,6 +26,16 @@ def _in_order(parts: list[pl.DataFrame], most: int) -> pl.DataFrame:
     return drawn(pl.concat([FLOW_SCHEMA.to_frame(), *parts]), most).sort("start", "flow_id")
 
 
+def _during(flows: pl.DataFrame, incidents: Sequence[Incident]) -> list[Incident]:
+    """The incidents that overlap some flows in time: in a long input, few of all."""
+    first, last = flows.select(col("start").min(), col("end").max()).row(0)
+    return [each for each in incidents if first and each.first_seen <= last and each.last_seen >= first]
+
+
+def _innocent(flows: pl.DataFrame, incidents: Sequence[Incident]) -> pl.DataFrame:
+    return flows.filter(~pl.any_horizontal(False, *(each.traffic.flows() for each in _during(flows, incidents))))
+
+
 class FlowSamples:
     def __init__(self, cleanup: ExitStack) -> None:
         self._held: list[pl.DataFrame] = []
@@ -41,10 +51,10 @@ class FlowSamples:
             flows = flows.filter(
                 (pl.len().over(ALIKE) <= MOST_ALIKE) | (LOT.rank("ordinal").over(ALIKE) <= MOST_ALIKE // 8)
             )
-        self._lowest.append(detached(flows.filter(self._cutoff >= LOT)))
+        self._lowest.append(detached(flows.filter(LOT <= self._cutoff)))
         if sum(map(len, self._lowest)) > FLOWS_IN_MEMORY // 2:
             self._cutoff //= 4
-            self._lowest = [detached(pl.concat(self._lowest).filter(self._cutoff >= LOT))]
+            self._lowest = [detached(pl.concat(self._lowest).filter(LOT <= self._cutoff))]
         if self._count <= FLOWS_IN_MEMORY:
             self._held.append(flows)
         else:
@@ -62,8 +72,9 @@ class FlowSamples:
             if not is_near.any():
                 continue
             near = flows.collect().filter(is_near)
-            masks = near.select(each.traffic.flows().alias(each.id) for each in incidents)
-            for incident in incidents:
+            current = _during(near, incidents)
+            masks = near.select(each.traffic.flows().alias(each.id) for each in current)
+            for incident in current:
                 if masks[incident.id].any():
                     own = near.filter(masks[incident.id])
                     own = own if incident.focus is None else own.filter(incident.focus)
@@ -72,12 +83,11 @@ class FlowSamples:
 
     def outside(self, incidents: Sequence[Incident], most: int) -> pl.DataFrame:
         """A sample of the flows that are in none of the incidents."""
-        innocent = ~pl.any_horizontal(False, *(incident.traffic.flows() for incident in incidents))
-        likely = [flows.filter(innocent) for flows in self._lowest]
+        likely = [_innocent(flows, incidents) for flows in self._lowest]
         if sum(map(len, likely)) >= most:
             return _in_order(likely, most)
         kept, highest = FLOW_SCHEMA.to_frame(), 2**64 - 1
         for flows in self._all():
-            kept = drawn(pl.concat([kept, flows.filter(highest >= LOT).filter(innocent).collect()]), most)
+            kept = drawn(pl.concat([kept, _innocent(flows.filter(LOT <= highest).collect(), incidents)]), most)
             highest = kept.select(LOT.max()).item() if len(kept) == most else highest
         return _in_order([kept], most)

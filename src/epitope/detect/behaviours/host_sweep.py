@@ -23,17 +23,17 @@ EVERYDAY_PORTS = (53, 80, 123, 443, 853, 3478, 5223, 6881)
 def _in_one_subnet(least: int) -> pl.Expr:
     proto, port = col("proto").first(), col("dest_port").first()
     # A switch hides most ARP replies, and a router asks for every host in time.
-    by_arp = (2 * least <= HOSTS) & ((HOSTS >= SECONDS / 2) | (HOSTS >= 200))
-    enough = pl.when(proto == "ARP").then(by_arp).when((proto == "UDP") & (port >= 1024)).then(4 * least <= HOSTS)
-    opens_only = (proto == "TCP") & (col("probes").sum() == col("count").sum()) & (4 * least <= HOSTS)
+    by_arp = (HOSTS >= 2 * least) & ((HOSTS >= SECONDS / 2) | (HOSTS >= 200))
+    enough = pl.when(proto == "ARP").then(by_arp).when((proto == "UDP") & (port >= 1024)).then(HOSTS >= 4 * least)
+    opens_only = (proto == "TCP") & (col("probes").sum() == col("count").sum()) & (HOSTS >= 4 * least)
     # A monitor asks hosts that exist. So does a sweep of its own link, in part, since ARP has weeded out the rest.
-    return enough.otherwise(least <= HOSTS) & ((SILENT_SHARE >= 0.25) | opens_only)
+    return enough.otherwise(HOSTS >= least) & ((SILENT_SHARE >= 0.25) | opens_only)
 
 
 def _scattered(least: int) -> pl.Expr:
     proto, port = col("proto").first(), col("dest_port").first()
     everyday = port.is_in(EVERYDAY_PORTS) | (port >= 10000) | ((proto == "UDP") & (port >= 1024))
-    return (pl.when(everyday).then(60 * least).otherwise(6 * least) <= HOSTS) & (SILENT_SHARE >= 0.8) & (proto != "ARP")
+    return (HOSTS >= pl.when(everyday).then(60 * least).otherwise(6 * least)) & (SILENT_SHARE >= 0.8) & (proto != "ARP")
 
 
 def judge(counts: pl.DataFrame, context: Context) -> Iterator[Incident]:
