@@ -159,3 +159,11 @@ def test_failover_and_proxy_arp_are_not_spoofing():
         arp(wire, number, mac_of(CLIENT), CLIENT, f"10.0.1.{number % 2}", reply=False)
         arp(wire, number + 0.1, ATTACKER, f"10.0.1.{number % 2}", CLIENT, reply=True)
     assert incidents(wire) == []
+
+
+def test_decoys_are_one_incident_but_not_background():
+    wire = Wire()
+    for host in strangers(6):
+        port_scan(wire, 0, host, SERVER, 200)
+    scan = only(incidents(wire), "port_scan")
+    assert (scan.severity, scan.actor_count) == ("medium", 6)

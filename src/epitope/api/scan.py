@@ -91,7 +91,12 @@ def scan(
         with naming_errors(out):
             Path(out).mkdir(parents=True, exist_ok=True)
     with Engine(settings, knowledge, only) as engine:
+        stages = set(engine.stages)
         verdict = _run(engine, source, settings, workers, Path(flows) if flows else None)
+        if set(only) != set(Stage):
+            verdict.notices += [
+                f"The {stage} stage has nothing to work with yet." for stage in only if stage not in stages
+            ]
         samples = engine.samples.of_incidents(verdict.incidents[:MOST_SAMPLED])
         if state and (verdict.incidents or verdict.suppressed):
             content = (source.account.read, source.account.bytes, *(each.first_seen for each in verdict.incidents[:1]))

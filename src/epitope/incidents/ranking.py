@@ -2,6 +2,7 @@
 
 from collections import Counter, defaultdict
 from dataclasses import replace
+from datetime import timedelta
 from statistics import median
 
 from epitope.incidents.model import Incident, by_urgency
@@ -12,6 +13,7 @@ from epitope.wording import counted, listed
 
 BACKGROUND = {Kind.PORT_SCAN: "port scans", Kind.HOST_SWEEP: "sweeps", Kind.PASSWORD_GUESSING: "password guessing"}
 BACKGROUND_ACTORS = 3  # this many strangers doing the same to one host is the Internet's weather
+TOGETHER = timedelta(minutes=1)
 STANDS_OUT = 20  # times the median
 MOST_STANDING_OUT = 2
 POPULAR = 4  # callers
@@ -57,6 +59,22 @@ def _folded(parts: list[Incident], title: str, explanation: str) -> Incident:
     )
 
 
+def _as_one(kind: Kind, parts: list[Incident]) -> Incident:
+    sources, targets = {part.actors[0] for part in parts}, sorted({host for part in parts for host in part.targets})
+    flows, starts = sum(part.flows for part in parts), [part.first_seen for part in parts]
+    facts = f"{counted(len(sources), 'outside address', 'outside addresses')} made {counted(flows, 'connection')} to {listed(targets)}"
+    if len(sources) >= BACKGROUND_ACTORS and max(starts) - min(starts) <= TOGETHER:
+        explanation = f"{facts}, all starting together: one attacker with decoys, or with several hosts."
+        return replace(
+            _folded(parts, f"Coordinated {BACKGROUND[kind]} from outside", explanation), severity=Severity.MEDIUM
+        )
+    return _folded(
+        parts,
+        f"Background {BACKGROUND[kind]} from the Internet",
+        f"{facts}. Any host that the Internet can reach gets this.",
+    )
+
+
 def _fold_background(incidents: list[Incident], site: Site) -> list[Incident]:
     def from_outside(incident: Incident) -> bool:
         unsuccessful = incident.severity.rank <= Severity.MEDIUM.rank
@@ -73,15 +91,8 @@ def _fold_background(incidents: list[Incident], site: Site) -> list[Incident]:
     for kind, parts in noise.items():
         usual = median(part.flows for part in parts)
         parts = [p for place, p in enumerate(parts) if place >= MOST_STANDING_OUT or p.flows < STANDS_OUT * usual]
-        sources, targets = {part.actors[0] for part in parts}, sorted({t for part in parts for t in part.targets})
-        explanation = (
-            f"{counted(len(sources), 'outside address', 'outside addresses')} made "
-            f"{counted(sum(part.flows for part in parts), 'connection')} to {listed(targets)}. "
-            "Any host that the Internet can reach gets this."
-        )
         gone = {part.id for part in parts}
-        incidents = [each for each in incidents if each.id not in gone]
-        incidents.append(_folded(parts, f"Background {BACKGROUND[kind]} from the Internet", explanation))
+        incidents = [*(each for each in incidents if each.id not in gone), _as_one(kind, parts)]
     return incidents
 
 
