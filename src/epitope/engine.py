@@ -106,7 +106,7 @@ class Engine(ExitStack):
             if lacking:
                 unseen = listed(list(lacking), most=len(lacking))
                 needs = list(dict.fromkeys(NEEDS.get(need, "packets") for need in lacking.values()))
-                notices.append(f"Not looked for: {unseen}. The input has no {', '.join(needs)}.")
+                notices.append(f"Not looked for: {unseen}. The input has no {', no '.join(needs)}.")
         if Stage.BASELINE in self.stages and self._familiar < LEAST_FAMILIAR * self.rows["flows"]:
             notices.append("The baseline describes another network, so it was left out.")
             del self.stages[Stage.BASELINE]

@@ -62,7 +62,8 @@ def _folded(parts: list[Incident], title: str, explanation: str) -> Incident:
 def _as_one(kind: Kind, parts: list[Incident]) -> Incident:
     sources, targets = {part.actors[0] for part in parts}, sorted({host for part in parts for host in part.targets})
     flows, starts = sum(part.flows for part in parts), [part.first_seen for part in parts]
-    facts = f"{counted(len(sources), 'outside address', 'outside addresses')} made {counted(flows, 'connection')} to {listed(targets)}"
+    origin = counted(len(sources), "outside address", "outside addresses")
+    facts = f"{origin} made {counted(flows, 'connection')} to {listed(targets)}"
     if len(sources) >= BACKGROUND_ACTORS and max(starts) - min(starts) <= TOGETHER:
         explanation = f"{facts}, all starting together: one attacker with decoys, or with several hosts."
         return replace(
