@@ -34,9 +34,15 @@ def _is_reaction(finding: Incident, cause: Incident) -> bool:
     return sent_back and _at_once(finding, cause) and "replies" in finding.evidence and "replies" not in cause.evidence
 
 
+def _is_mostly_probes(finding: Incident, others: list[Incident]) -> bool:
+    """Fast scans, from one source or several, look like a flood to their target."""
+    if finding.kind != Kind.FLOOD:
+        return False
+    probes = (other for other in others if other.kind in PROBING and _same_traffic(finding, other))
+    return sum(int(each.evidence.get("packets", 0)) for each in probes) >= int(finding.evidence["packets"]) / 2
+
+
 def _is_explained_by(finding: Incident, other: Incident) -> bool:
-    if finding.kind == Kind.FLOOD and other.kind in PROBING and _same_traffic(finding, other):
-        return int(other.evidence.get("packets", 0)) >= int(finding.evidence["packets"]) / 2
     if finding.kind == Kind.FLOOD and _is_reaction(finding, other):
         return other.kind in (*PROBING, Kind.FLOOD)
     if finding.kind == Kind.FLOOD and finding.evidence["type"] == "connection":
@@ -86,7 +92,11 @@ def group(findings: list[Incident]) -> list[Incident]:
         near = {each.id: each for host in (*finding.actors, *finding.targets) for each in by_host[host]}
         return [each for each in near.values() if each is not finding]
 
-    dropped = {each.id for each in findings if any(_is_explained_by(each, other) for other in neighbours(each))}
+    def is_explained(finding: Incident) -> bool:
+        others = neighbours(finding)
+        return _is_mostly_probes(finding, others) or any(_is_explained_by(finding, other) for other in others)
+
+    dropped = {each.id for each in findings if is_explained(each)}
     for finding in sorted(findings, key=lambda each: Stage.LEARNED in each.stages):
         named = next((each for each in neighbours(finding) if each.id not in dropped and _absorbs(each, finding)), None)
         if named:
