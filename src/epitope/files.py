@@ -13,6 +13,8 @@ from epitope.errors import EpitopeError
 def naming_errors(path: object) -> Iterator[None]:
     try:
         yield
+    except FileExistsError:
+        raise EpitopeError(f"{path}: a file is in the way of a folder") from None
     except OSError as error:
         raise EpitopeError(f"{path}: {error.strerror or error}") from None
 

@@ -72,7 +72,8 @@ def test_without_learn_the_scans_own_flows_validate(state):
 
 def test_with_too_few_benign_flows_it_stays_a_candidate_and_says_why(state, days):
     scan = incidents(scan_of(CLIENT, FIN), state=state)[0]
-    assert all(each.standing == "candidate" and "1,000" in each.note for each in state.confirm(scan.id))
+    [candidate] = state.confirm(scan.id)
+    assert (candidate.standing, "1,000" in candidate.note) == ("candidate", True)
     assert incidents(scan_of("172.16.0.1", FIN), state=state, only=[epitope.Stage.LEARNED]) == []
     epitope.learn(days / "monday.pcap", state)
     state.confirm(scan.id)
@@ -97,6 +98,14 @@ def test_a_signature_from_guessing_spares_ordinary_logins(taught):
     taught.confirm(incidents(logins(ssh(4, False)), state=taught)[0].id)
     assert len(incidents(logins(ssh(3, False)), state=taught, only=[epitope.Stage.LEARNED])) == 1
     assert incidents(logins(ssh(0, True)), state=taught, only=[epitope.Stage.LEARNED]) == []
+
+
+def test_an_anomaly_keeps_its_severity_inside_a_low_beacon(taught):
+    wire = office(3, 300)
+    for number in range(40):
+        wire.connect(number * 10, "10.0.0.21", "203.0.113.7", 7443).ask(bytes(40_000), b"k").close()
+    beacon = only(incidents(wire, state=taught), "beacon")
+    assert (beacon.severity, beacon.stages) == ("medium", ["behaviours", "baseline"])
 
 
 def test_learning_leaves_out_attacks(state):

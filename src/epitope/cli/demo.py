@@ -16,7 +16,7 @@ from epitope.incidents.terms import Kind, Stage
 def demo(
     out: Annotated[Path | None, typer.Option(metavar="DIR", help="Keep the captures and reports here.")] = None,
 ) -> None:
-    """See Epitope find an unknown attack and learn it, on synthetic traffic."""
+    """See the whole loop, on synthetic traffic."""
     from epitope.outputs import terminal
     from epitope.synthetic.story import story
 

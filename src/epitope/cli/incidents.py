@@ -52,7 +52,7 @@ def incidents(
 
 
 def confirm(incident_id: IncidentId, state: StateFolder = None) -> None:
-    """Say that an incident is a real attack, and learn a signature from it."""
+    """Say that an incident is real, and learn a signature."""
     from epitope.outputs import terminal
 
     signatures = epitope.State(state).confirm(incident_id)

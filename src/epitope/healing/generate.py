@@ -107,6 +107,8 @@ class _Search:
         """Add the condition that best rules out the benign flows which meet the conditions `against`."""
         caught, mistaken = self.in_attack[self.chosen].all(axis=0), self.in_benign[against].all(axis=0)
         ruled_out = np.log((mistaken.sum() + 1) / (self.in_benign[:, mistaken].sum(axis=1) + 1))
+        if not self.in_benign.size and self.chosen == self.context:  # nothing to compare with, so a first guess
+            ruled_out += 1
         kept = (self.in_attack & caught).mean(axis=1)
         scores = self.worths * ruled_out * kept**4 * (allowed & (kept >= LEAST_SHARE**2))
         if scores.max() <= 0:

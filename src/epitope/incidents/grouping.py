@@ -11,6 +11,7 @@ NEAR = timedelta(seconds=30)
 PROBING = (Kind.PORT_SCAN, Kind.HOST_SWEEP)
 # Only these are looked up by target too: an exposed server is the target of thousands of findings.
 KNOWN_BY_TARGET = (Kind.FLOOD, Kind.SLOW_HTTP, Kind.DNS_TUNNEL, Kind.LEARNED)
+RHYTHMIC = (Kind.PORT_SCAN, Kind.FLOOD, Kind.SLOW_HTTP, Kind.PASSWORD_GUESSING, Kind.DNS_TUNNEL)  # can pass for beacons
 
 
 def _meet(some: Iterable[object], others: Iterable[object]) -> bool:
@@ -54,15 +55,7 @@ def _is_explained_by(finding: Incident, other: Incident) -> bool:
     if finding.kind == Kind.EXFILTRATION:
         return other.kind == Kind.FLOOD and _same_traffic(finding, other)
     if finding.kind == Kind.BEACON:
-        steady = other.kind not in (
-            Kind.BEACON,
-            Kind.EXFILTRATION,
-            Kind.LEARNED,
-            Kind.ANOMALY,
-            Kind.RULE,
-            Kind.HOST_SWEEP,
-        )
-        return steady and _same_traffic(finding, other)
+        return other.kind in RHYTHMIC and _same_traffic(finding, other)
     return False
 
 
@@ -103,6 +96,6 @@ def group(findings: list[Incident]) -> list[Incident]:
             dropped.add(finding.id)
             named.stages = sorted({*named.stages, *finding.stages}, key=list(Stage).index)
             named.signatures = finding.signatures | named.signatures
-            if finding.kind == Kind.LEARNED and finding.severity.rank > named.severity.rank:
+            if finding.severity.rank > named.severity.rank:
                 named.severity = finding.severity
     return [finding for finding in findings if finding.id not in dropped]

@@ -62,7 +62,7 @@ def _tunnels(counts: pl.DataFrame, least: int) -> pl.DataFrame:
 def judge(counts: pl.DataFrame, context: Context) -> Iterator[Incident]:
     for tunnel in _tunnels(counts, context.thresholds.tunnel_names).partition_by("episode"):
         actor, domain, servers = tunnel["src_ip"][0], tunnel["domain"][0], busiest(tunnel, "dest_ip")
-        data = tunnel["data"].unique().str.len_bytes()
+        data = tunnel["data"].unique().str.replace_all(r"\\x..", "?").str.len_bytes()  # an escape is one byte
         where = f"under {domain}" if domain else "with no common parent"
         yield Incident(
             Kind.DNS_TUNNEL,
@@ -78,7 +78,7 @@ def judge(counts: pl.DataFrame, context: Context) -> Iterator[Incident]:
             evidence={
                 "queries": total(tunnel),
                 "names": len(data),
-                "longest_name": max(tunnel["dns_name"].str.len_bytes()),
+                "most_bytes_in_a_name": max(data),
             },
             domain=domain,
             focus=col("app_proto") == "dns",
