@@ -3,7 +3,7 @@
 import hashlib
 import time
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from contextlib import ExitStack
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
@@ -17,6 +17,7 @@ from epitope.detect.samples import POOL_FLOWS
 from epitope.engine import Engine, Knowledge, Verdict
 from epitope.files import naming_errors, write_file
 from epitope.flows.files import flow_writer
+from epitope.flows.schema import Batch
 from epitope.incidents.model import Incident
 from epitope.incidents.terms import Severity, Stage, Status
 from epitope.outputs.result import ScanResult
@@ -31,10 +32,10 @@ BENIGN_SAMPLE = 5000
 MOST_SAMPLED = 1000  # incidents
 
 
-def _run(engine: Engine, source: Source, settings: Settings, workers: int, flows: Path | None = None) -> Verdict:
+def _run(engine: Engine, source: Source, batches: Iterable[Batch], flows: Path | None = None) -> Verdict:
     with ExitStack() as stack:
         write = stack.enter_context(flow_writer(flows)) if flows else None
-        for batch in source.batches(settings.flows, workers):
+        for batch in batches:
             engine.add(batch)
             if write:
                 write(batch.flows)
@@ -81,9 +82,12 @@ def scan(
     """Find the incidents in some traffic. With a state, use what it has learned and record them there."""
     started, source = time.perf_counter(), Source(inputs, progress, netflow=netflow)
     settings = settings or (state.settings() if state else Settings())
-    knowledge = state.knowledge() if state else Knowledge()
     source.protect(flows)
     source.protect(out and Path(out) / "eve.json")
+    batches = source.batches(settings.flows, workers)  # under way while the state and the report's templates load
+    from epitope.outputs.folder import write_folder
+
+    knowledge = state.knowledge() if state else Knowledge()
     if model:
         with naming_errors(model):
             knowledge = replace(knowledge, baseline=Baseline.from_bytes(Path(model).read_bytes(), model))
@@ -92,7 +96,7 @@ def scan(
             Path(out).mkdir(parents=True, exist_ok=True)
     with Engine(settings, knowledge, only) as engine:
         stages = set(engine.stages)
-        verdict = _run(engine, source, settings, workers, Path(flows) if flows else None)
+        verdict = _run(engine, source, batches, Path(flows) if flows else None)
         if set(only) != set(Stage):
             verdict.notices += [
                 f"The {stage} stage has nothing to work with yet." for stage in only if stage not in stages
@@ -110,8 +114,6 @@ def scan(
         names = engine.site.names_of({*clients["host"], *servers["host"]})
     result = ScanResult(shown, summary, samples, timeline, clients, servers, names)
     if out:
-        from epitope.outputs.folder import write_folder
-
         write_folder(result, Path(out))
     return result
 
@@ -143,7 +145,7 @@ def learn(
             if state
             else set()
         )
-        found = _run(engine, source, settings, workers).incidents
+        found = _run(engine, source, source.batches(settings.flows, workers)).incidents
         attacks = [each for each in found if each.id not in cleared]
         benign = engine.samples.outside(attacks, POOL_FLOWS)
     if isinstance(into, str | Path):
