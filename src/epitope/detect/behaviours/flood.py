@@ -6,6 +6,7 @@ import polars as pl
 
 from epitope.detect.detector import SECONDS, Context, Detector, is_unicast, span, total, traffic_of
 from epitope.detect.windows import Tally, busiest, having, with_episodes
+from epitope.flows.columns import IS_ICMP, IS_TCP
 from epitope.incidents.model import Incident
 from epitope.incidents.terms import Kind, Severity
 from epitope.wording import duration, listed, volume
@@ -15,7 +16,6 @@ MOST_SOURCES = 2048
 MANY_FLOWS = 200
 STREAM_MARGIN = 20  # one-way video or logs also go unanswered, so a few flows must be this much faster
 REFLECTED = col("state") == "unsolicited"
-IS_TCP, IS_ICMP = col("proto") == "TCP", col("proto").is_in(["ICMP", "IPv6-ICMP"])
 SENT_FLAGS = pl.when(REFLECTED).then("flags_toclient").otherwise("flags_toserver")
 # With both SYN and ACK from the client, or data from the server, the capture shows one side of a real connection.
 _ONE_SIDED = (

@@ -4,9 +4,9 @@ import polars as pl
 
 from epitope.detect.detector import is_unicast
 from epitope.detect.windows import Tally
+from epitope.flows.columns import IS_TCP
 
 col = pl.col
-IS_TCP = col("proto") == "TCP"
 ASKING_ICMP = (8, 13, 15, 17, 128)
 IS_PROBE = (
     pl.when(IS_TCP).then(col("payload_toserver") == 0).otherwise((col("proto") != "UDP") | (col("pkts_toclient") == 0))

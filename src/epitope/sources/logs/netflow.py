@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 import polars as pl
 
+from epitope.capture.framing import LATEST_SECOND
 from epitope.capture.packets import UDP, Outcome, PacketBatch
 from epitope.errors import EpitopeError
 from epitope.flows.columns import named
@@ -24,7 +25,6 @@ from epitope.sources.logs.netflow_wire import (
     RecordSet,
     Template,
 )
-from epitope.sources.logs.values import LATEST_SECOND
 from epitope.wording import counted
 
 col = pl.col

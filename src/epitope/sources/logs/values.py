@@ -5,13 +5,13 @@ from functools import partial
 
 import polars as pl
 
+from epitope.capture.framing import LATEST_SECOND
 from epitope.errors import EpitopeError
 from epitope.flows.schema import APP, FLAG_LETTERS, FLAGS, PROTO, TIME
 
 col = pl.col
 _OCTET = r"(25[0-5]|2[0-4]\d|1\d\d|[1-9]?\d)"
 IPV4 = rf"^({_OCTET}\.){{3}}{_OCTET}$"
-LATEST_SECOND = 7_258_118_400
 PROTOCOLS = {name.lower(): name for name in PROTO.categories} | {
     str(number): name for number, name in enumerate(PROTO.categories)
 }
