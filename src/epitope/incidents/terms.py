@@ -29,6 +29,7 @@ class Kind(StrEnum):
     ARP_SPOOF = "arp_spoof"
     EXFILTRATION = "exfiltration"
     RULE = "rule"
+    INDICATOR = "indicator"
     LEARNED = "learned"
     ANOMALY = "anomaly"
 
@@ -41,7 +42,9 @@ class Stage(StrEnum):
     BEHAVIOURS = "behaviours"
     LEARNED = "learned"
     RULES = "rules"
+    INDICATORS = "indicators"
     BASELINE = "baseline"
+    MODEL = "model"
 
 
 class Status(StrEnum):
