@@ -121,6 +121,12 @@ class Opener:
             self._progress(self._done, self._total)
 
 
+def protect(out: object, inputs: Sequence[Input]) -> None:
+    """Refuse an output that would take an input's place."""
+    if out and Path(str(out)).resolve() in {source.path.resolve() for source in inputs}:
+        raise EpitopeError(f"{out}: that is one of the inputs; choose another name for the output")
+
+
 def expand(paths: Paths) -> list[Input]:
     """Each file once, with folders replaced by the visible files below them."""
     found: dict[Path, Input] = {}

@@ -21,18 +21,23 @@ MARKS = ("start", "src_ip", "dest_ip", "proto", "pkts_toserver")
 ROWS_AT_ONCE = 1 << 16
 
 
-def _parquet_rows(stream: Stream, size: int) -> Iterator[pl.DataFrame]:
+def parquet_rows(stream: Stream, size: int) -> Iterator[pl.DataFrame]:
+    """With each row's number in a last column, `_line`."""
     with tempfile.TemporaryFile() as file:  # Parquet is read from its end, and a stream cannot seek
         shutil.copyfileobj(io.BufferedReader(stream), file, size)
         file.seek(0)
         try:
-            table = pl.scan_parquet(file)
-            names = table.collect_schema().names()
-            if not set(MARKS) <= set(names):
-                raise EpitopeError(f"a Parquet table, but without the flow columns {', '.join(MARKS)}")
-            yield from table.with_row_index("line", 1).collect_batches(chunk_size=ROWS_AT_ONCE)
+            table = pl.scan_parquet(file).with_row_index("_line", 1).select(pl.exclude("_line"), "_line")
+            yield from table.collect_batches(chunk_size=ROWS_AT_ONCE)
         except pl.exceptions.PolarsError:
             raise EpitopeError("the Parquet file is damaged") from None
+
+
+def _flow_rows(stream: Stream, size: int) -> Iterator[pl.DataFrame]:
+    for rows in parquet_rows(stream, size):
+        if not set(MARKS) <= set(rows.columns):
+            raise EpitopeError(f"a Parquet table, but without the flow columns {', '.join(MARKS)}")
+        yield rows.with_columns(line="_line")
 
 
 def _from_text(name: str) -> pl.Expr:
@@ -54,7 +59,7 @@ def _parse(rows: pl.DataFrame) -> pl.DataFrame:
             return pl.lit(None, FLOW_SCHEMA[name])
         return _from_text(name) if rows.schema[name] == pl.String else col(name).cast(FLOW_SCHEMA[name], strict=False)
 
-    rows = rows.select("line", *(column(name).alias(name) for name in FLOW_SCHEMA))
+    rows = rows.select("line", "^label$", *(column(name).alias(name) for name in FLOW_SCHEMA))
     return rows.with_columns(
         time="start",
         end=pl.coalesce("end", "start"),
@@ -67,12 +72,12 @@ def _format(rows: Rows) -> Format:
     return Format(rows, _parse, lambda flows: {"flows": flows}, ["flows"])
 
 
-PARQUET = _format(_parquet_rows)
+PARQUET = _format(_flow_rows)
 
 
 def recognise(lines: Sequence[str]) -> Format | None:
     if header := find_header(lines, *MARKS):
-        return _format(partial(header.rows, wanted=list(FLOW_SCHEMA)))
+        return _format(partial(header.rows, wanted=[*FLOW_SCHEMA, *header.among("label")]))
     if any(line.lstrip().startswith("{") and all(f'"{name}"' in line for name in MARKS) for line in lines[:9]):
         return _format(partial(json_rows, schema=dict.fromkeys(FLOW_SCHEMA, pl.String)))
     return None

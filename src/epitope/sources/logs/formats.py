@@ -9,7 +9,7 @@ from epitope.sources.logs.format import Format
 from epitope.sources.logs.text import head_lines
 
 
-def recognise(source: Input, head: bytes) -> Format:
+def log_format(source: Input, head: bytes) -> Format | None:
     if head.startswith(flow_files.PARQUET_MAGIC):
         return flow_files.PARQUET
     if head.startswith(nfdump.BINARY_MAGIC):
@@ -23,4 +23,10 @@ def recognise(source: Input, head: bytes) -> Format:
             return found
     if any(line.lstrip().startswith("#fields") for line in lines):
         raise EpitopeError(f"{source}: a Zeek log, but not conn, dns, http, ssl or ssh")
+    return None
+
+
+def recognise(source: Input, head: bytes) -> Format:
+    if found := log_format(source, head):
+        return found
     raise EpitopeError(f"{source}: not a pcap or pcapng capture, nor a Zeek, EVE, Argus, nfdump or flow log in UTF-8")

@@ -17,7 +17,7 @@ col = pl.col
 IS_BAD = pl.any_horizontal(col("time", "src_ip", "dest_ip", "proto").is_null())
 
 
-def _good_rows(source: Input, format: Format, opener: Opener, account: Account, size: int) -> Iterator[pl.DataFrame]:
+def good_rows(source: Input, format: Format, opener: Opener, account: Account, size: int) -> Iterator[pl.DataFrame]:
     good, bad = 0, 0
     bad_lines: list[int] = []
     with opener.reading(source) as stream:
@@ -45,7 +45,7 @@ def read_logs(
 ) -> Iterator[dict[str, pl.DataFrame]]:
     for source, format in logs.items():
         account.gives.update(format.gives)
-        yield from map(format.frames, _good_rows(source, format, opener, account, size))
+        yield from map(format.frames, good_rows(source, format, opener, account, size))
 
 
 def completed(converted: Iterable[dict[str, pl.DataFrame]], account: Account) -> Iterator[Batch]:

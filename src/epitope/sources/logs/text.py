@@ -37,6 +37,27 @@ def blocks(stream: Stream, size: int) -> Iterator[tuple[int, bytes]]:
         yield line, rest + b"\n"
 
 
+def blocks_after(stream: Stream, size: int, skip: int) -> Iterator[tuple[int, bytes]]:
+    for line, block in blocks(stream, size):
+        if line <= skip:
+            *titles, block = block.split(b"\n", skip - line + 1)
+            line += len(titles)
+        yield line, block
+
+
+def cells(line: int, block: bytes, separator: str, places: Sequence[int], quoted: bool = True) -> pl.DataFrame:
+    """`line`, and the text at each of some places, in a column named by its number."""
+    text = separator.join(map(str, range(places[-1] + 1))).encode() + b"\n" + block
+    options: dict[str, Any] = {"separator": separator, "truncate_ragged_lines": True, "encoding": "utf8-lossy"}
+    options |= {"infer_schema": False, "columns": list(places), "row_index_name": "line", "row_index_offset": line}
+    try:
+        rows = pl.read_csv(text, quote_char='"' if quoted else None, **options)
+    except pl.exceptions.ComputeError:  # a stray quote, which must spoil only its own row
+        rows = pl.read_csv(text.replace(b'"', b""), quote_char=None, **options)
+    is_loose = b" " in block or b'""' in block
+    return rows.with_columns(pl.exclude("line").str.strip_chars().replace("", None)) if is_loose else rows
+
+
 def lines_of(line: int, block: bytes) -> pl.DataFrame:
     """`line` and `text`, without blank lines."""
     rows = pl.read_lines(
@@ -80,24 +101,13 @@ class Header:
     def has(self, *names: str) -> bool:
         return set(map(plain_name, names)) <= set(self.names)
 
+    def among(self, *names: str) -> list[str]:
+        return [name for name in names if self.has(name)]
+
     def table(self, line: int, block: bytes, wanted: Collection[str], quoted: bool = True) -> pl.DataFrame:
         """The wanted columns, null where absent. Blank rows, comments and repeated headers are dropped."""
         places = {name: self.names.index(plain_name(name)) for name in wanted if self.has(name)}
-        width = max(places.values()) + 1
-        options: dict[str, Any] = {"separator": self.separator, "truncate_ragged_lines": True, "encoding": "utf8-lossy"}
-        text = self.separator.join(map(str, range(width))).encode() + b"\n" + block
-        options |= {
-            "infer_schema": False,
-            "columns": sorted({0, *places.values()}),
-            "row_index_name": "line",
-            "row_index_offset": line,
-        }
-        try:
-            rows = pl.read_csv(text, quote_char='"' if quoted else None, **options)
-        except pl.exceptions.ComputeError:  # a stray quote, which must spoil only its own row
-            rows = pl.read_csv(text.replace(b'"', b""), quote_char=None, **options)
-        if b" " in block:
-            rows = rows.with_columns(pl.exclude("line").str.strip_chars().replace("", None))
+        rows = cells(line, block, self.separator, sorted({0, *places.values()}), quoted)
         first = col("0").fill_null("").str.strip_chars_start("\ufeff")
         is_note = first.str.starts_with("#") | first.str.contains(
             f"(?i)^\\W*{'[^a-z0-9]*'.join(self.names[0] or '$.')}\\W*$"
@@ -109,11 +119,7 @@ class Header:
         )
 
     def rows(self, stream: Stream, size: int, wanted: Collection[str]) -> Iterator[pl.DataFrame]:
-        for line, block in blocks(stream, size):
-            if line <= self.line:
-                *titles, block = block.split(b"\n", self.line - line + 1)
-                line += len(titles)
-            yield self.table(line, block, wanted)
+        return (self.table(line, block, wanted) for line, block in blocks_after(stream, size, self.line))
 
 
 def find_header(lines: Sequence[str], *required: str) -> Header | None:

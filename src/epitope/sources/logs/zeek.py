@@ -101,6 +101,7 @@ LOGS: list[tuple[str, Sequence[str], Callable[[pl.DataFrame], Frames], str]] = [
     ("auth_attempts", ("auth_success",), _ssh, "login"),
     ("established", ("server_name",), _ssl, "tls"),
 ]
+LABELS = ("tunnel_parents", "label", "detailed-label")
 LOOK_ALIKES = ("mailfrom", "helo", "request_from", "fuid")  # SMTP, SIP and files also have `trans_depth`
 
 
@@ -153,7 +154,7 @@ def recognise(lines: Sequence[str]) -> Format | None:
         return None
     for marker, others, frames, gives in LOGS:
         if header.has(marker):
-            wanted = (*ENDS, marker, *others)
+            wanted = (*ENDS, marker, *others, *(header.among(*LABELS) if header.has("label") else ()))
             schema: dict[str, Any] = {name: pl.List(pl.String) if name == "answers" else pl.String for name in wanted}
             delimited = (
                 partial(_tsv_rows, header=header, wanted=wanted) if fields else partial(header.rows, wanted=wanted)

@@ -1,0 +1,31 @@
+"""Flows as rows for learning."""
+
+import polars as pl
+
+from epitope.flows.features import FEATURES, SERVICE, feature
+from epitope.flows.schema import FLOW_SCHEMA
+
+col = pl.col
+ENDS = ("start", "src_ip", "src_port", "dest_ip")
+NOT_TRAITS = ("flow_id", "source", "vlan", "ending", "continued", *ENDS)
+TRAITS = list(
+    dict.fromkeys(
+        [name for name, dtype in FLOW_SCHEMA.items() if dtype.is_numeric() or dtype == pl.Enum]
+        + [name for name, each in FEATURES.items() if each.is_quantity]
+    )
+)
+
+
+def context() -> dict[str, pl.Expr]:
+    transport, service = col("proto").cast(pl.String), pl.coalesce(col("app_proto").cast(pl.String), SERVICE)
+    return {
+        "_host": col("src_ip"),
+        "_time": col("start"),
+        "_transport": transport.str.to_lowercase(),
+        "_service": service.str.to_lowercase(),
+    }
+
+
+def native_rows(flows: pl.DataFrame) -> pl.DataFrame:
+    traits = flows.select(*ENDS, *(feature(name) for name in TRAITS if name not in NOT_TRAITS), **context())
+    return traits.with_columns(col(pl.Enum).cast(pl.String))
