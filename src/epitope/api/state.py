@@ -1,130 +1,214 @@
-"""A state folder, and the decisions that a person makes in it."""
+"""A state folder, and the decisions that are made in it."""
 
+import getpass
 import os
-from collections.abc import Mapping, Sequence
+import sys
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
-from datetime import UTC, datetime
+from datetime import timedelta
 from pathlib import Path
 
 import platformdirs
 import polars as pl
 
+from epitope.api import upkeep, verdicts
 from epitope.detect.baseline import Baseline
 from epitope.detect.signatures import Signature, Standing
 from epitope.engine import Knowledge, Verdict
 from epitope.errors import EpitopeError
-from epitope.healing.validate import signatures_for
 from epitope.incidents.model import Incident
-from epitope.incidents.suppression import Suppression, suppress
-from epitope.incidents.terms import Kind, Status
+from epitope.incidents.suppression import Suppression
 from epitope.settings import Settings, load_settings
-from epitope.store import incidents, normal, signatures, suppressions
-from epitope.store.database import transaction
+from epitope.store import audit, backups, filing, hits, incidents, normal, queue, sensors, signatures, suppressions
+from epitope.store.audit import AUTOMATIC, Act
+from epitope.store.database import changes, reading, transaction
+from epitope.store.totals import Day, Totals, latest_days, totals
 
 SETTINGS_FILE = "epitope.toml"
 
 
-class State:
-    """The folder given, else `$EPITOPE_STATE`, else the user's data folder. It is created on first use."""
+def _system_user() -> str:
+    try:
+        name = getpass.getuser()
+    except (KeyError, OSError):  # as in a container whose user has no name
+        name = f"uid {os.getuid()}"
+    return f"user {name}" if name == AUTOMATIC else name
 
-    def __init__(self, folder: str | Path | None = None) -> None:
+
+class State:
+    """The folder given, else `$EPITOPE_STATE`, else the user's data folder. It is created on first use.
+
+    The audit trail credits its changes to `who`, or else to the operating system's user.
+    """
+
+    def __init__(self, folder: str | Path | None = None, who: str | None = None) -> None:
         self.folder = Path(folder or os.environ.get("EPITOPE_STATE") or platformdirs.user_data_path("epitope"))
+        self.who = who or _system_user()
+
+    def acting_as(self, who: str = AUTOMATIC) -> "State":
+        return State(self.folder, who)
 
     def settings(self) -> Settings:
         path = self.folder / SETTINGS_FILE
         return load_settings(path) if os.path.exists(path) else Settings()  # noqa: PTH110 (Path.exists can raise)
 
+    # Incidents
+
     def incidents(self, everything: bool = False) -> list[Incident]:
-        """Those that are open and not suppressed, most severe first; or all."""
-        with transaction(self.folder) as db:
-            if everything:
-                return incidents.with_status(db, *Status)
-            return suppress(incidents.with_status(db, Status.OPEN), suppressions.in_force(db, datetime.now(UTC)))[0]
+        """Those that are open and not suppressed, most severe first; or all. `find` gives a page at a time."""
+        view = queue.View.ALL if everything else queue.View.OPEN
+        return self.find(queue.Query(view, limit=sys.maxsize - 1)).incidents
+
+    def find(self, query: queue.Query) -> queue.Page:
+        with reading(self.folder) as db:
+            return queue.find(db, query)
 
     def incident(self, incident_id: str) -> Incident:
-        with transaction(self.folder) as db:
+        with reading(self.folder) as db:
             return incidents.get(db, incident_id)
+
+    def flows(self, incident: Incident) -> pl.DataFrame:
+        """The stored sample of its flows."""
+        with reading(self.folder) as db:
+            return incidents.flows_of(db, incident)
+
+    def captures(self, incident: Incident) -> list[Path]:
+        """The files that it was found in, which may have gone since. There are none for a log or a pipe."""
+        with reading(self.folder) as db:
+            return incidents.inputs_of(db, incident)
 
     def extract(self, incident_id: str, out: str | Path) -> int:
         """Copy an incident's packets from the scanned files into a capture. Returns their number."""
         from epitope.sources.extract import extract_packets
 
-        with transaction(self.folder) as db:
-            incident = incidents.get(db, incident_id)
-            inputs, _ = incidents.scan_of(db, incident)
-        if not inputs:
+        incident = self.incident(incident_id)
+        if not (inputs := self.captures(incident)):
             raise EpitopeError(f"{incident.id}: it was found in a log or a pipe, so there are no packets to copy")
         return extract_packets(inputs, incident.traffic.packets(), Path(out))
 
-    def confirm(self, incident_id: str) -> list[Signature]:
+    # Verdicts
+
+    def preview(self, incident_id: str) -> list[verdicts.Proposal]:
+        """What `confirm` would learn, with the benign flows that each signature matches. It stores nothing."""
+        with reading(self.folder) as db:
+            lesson = verdicts.lesson_of(db, incidents.get(db, incident_id))
+        return lesson.proposals()
+
+    def confirm(self, incident_id: str, why: str = "") -> list[Signature]:
         """Mark an incident as a real attack, and learn signatures from it. Those that pass validation are active."""
         with transaction(self.folder) as db:
-            incident = incidents.get(db, incident_id)
-            incidents.set_status(db, incident, Status.CONFIRMED)
-            normal.refit(db)
-            known = {each.id: each for each in signatures.every(db) if each.standing != Standing.RETIRED}
-            active = {name: each for name, each in known.items() if each.standing == Standing.ACTIVE}
-            covering = [s for s in active.values() if s.id in incident.signatures or s.learned_from == incident.id]
-            if covering:
-                return covering
-            for each in known.values():
-                if each.learned_from == incident.id:
-                    signatures.retire(db, each, "its incident was confirmed again")
-            benign = normal.benign_flows(db, instead=incidents.scan_of(db, incident)[1])
-            learned = signatures_for(incident, incidents.flows_of(db, incident), benign)
-            return [active.get(each.id) or signatures.save(db, each) for each in learned]
+            return verdicts.confirm(db, incidents.get(db, incident_id), Act(self.who, why))
 
-    def dismiss(self, incident_id: str) -> list[Signature]:
+    def dismiss(self, incident_id: str, why: str = "") -> list[Signature]:
         """Mark an incident as harmless, and learn its flows as normal. Returns the signatures that this retires."""
         with transaction(self.folder) as db:
-            incident = incidents.get(db, incident_id)
-            incidents.set_status(db, incident, Status.DISMISSED)
-            normal.refit(db)
-            raised_by = incident.signatures if incident.kind == Kind.LEARNED else {}
-            return [
-                signatures.retire(db, each, f"incident {incident.id} was dismissed")
-                for each in signatures.every(db)
-                if each.standing != Standing.RETIRED and (each.learned_from == incident.id or each.id in raised_by)
-            ]
+            return verdicts.dismiss(db, incidents.get(db, incident_id), Act(self.who, why))
 
-    def signatures(self) -> list[Signature]:
-        """Those that are not retired."""
+    def reopen(self, incident_id: str, why: str = "") -> list[Signature]:
+        """Withdraw a verdict, and what was learned from it. Returns the signatures that this retires or restores."""
         with transaction(self.folder) as db:
-            return [each for each in signatures.every(db) if each.standing != Standing.RETIRED]
+            return verdicts.reopen(db, incidents.get(db, incident_id), Act(self.who, why))
+
+    # Signatures
+
+    def signatures(self, everything: bool = False) -> list[Signature]:
+        """Those that are not retired; or all."""
+        with reading(self.folder) as db:
+            return [each for each in signatures.every(db) if everything or each.standing != Standing.RETIRED]
 
     def signature(self, signature_id: str) -> Signature:
-        with transaction(self.folder) as db:
+        with reading(self.folder) as db:
             return signatures.get(db, signature_id)
 
-    def retire(self, signature_id: str) -> Signature:
+    def save_signature(self, signature: Signature, why: str) -> Signature:
+        """Add a signature, or replace the one with the same conditions."""
         with transaction(self.folder) as db:
-            return signatures.retire(db, signatures.get(db, signature_id), "retired by hand")
+            return signatures.save(db, signature, Act(self.who, why))
+
+    def set_standing(self, signature_id: str, standing: Standing, why: str) -> Signature:
+        with transaction(self.folder) as db:
+            return signatures.move(db, signatures.get(db, signature_id), standing, Act(self.who, why))
+
+    def approve(self, signature_id: str, why: str = "") -> Signature:
+        """Make it active, whatever its validation said."""
+        return self.set_standing(signature_id, Standing.ACTIVE, why or "approved by hand")
+
+    def retire(self, signature_id: str, why: str = "") -> Signature:
+        return self.set_standing(signature_id, Standing.RETIRED, why or "retired by hand")
+
+    def rollback(self, signature_id: str, why: str = "") -> Signature:
+        """Return it to the standing that it had before its last change."""
+        with transaction(self.folder) as db:
+            return signatures.roll_back(db, signatures.get(db, signature_id), Act(self.who, why or "rolled back"))
+
+    # Suppressions
 
     def suppress(self, suppression: Suppression, preview: bool = False) -> list[Incident]:
         """Returns the stored incidents that it matches. A preview stores nothing."""
-        with transaction(self.folder) as db:
+        with (reading if preview else transaction)(self.folder) as db:
             if suppression.signature:
                 suppression = replace(suppression, signature=signatures.get(db, suppression.signature).id)
-            matched = [each for each in incidents.with_status(db, *Status) if suppression.matches(each)]
+            matched = incidents.matching(db, suppression)
             if not preview:
-                suppressions.save(db, suppression)
-                suppressions.record_hits(db, ((suppression.id, each.id) for each in matched))
+                suppressions.save(db, suppression, self.who)
+                filing.file(db, matched)
+                hits.record(db, {(suppression.id, each.id): 1 for each in matched})
             return matched
 
-    def suppressions(self) -> list[Suppression]:
-        with transaction(self.folder) as db:
-            return suppressions.every(db)
+    def suppressions(self, only_in_force: bool = False) -> list[Suppression]:
+        with reading(self.folder) as db:
+            return suppressions.in_force(db) if only_in_force else suppressions.every(db)
 
-    def unsuppress(self, suppression_id: str) -> None:
+    def unsuppress(self, suppression_id: str, why: str = "") -> None:
         with transaction(self.folder) as db:
-            suppressions.remove(db, suppression_id)
+            removed = suppressions.remove(db, suppression_id, Act(self.who, why))
+            filing.file(db, list(incidents.on_shelf(db, removed.id)))
 
-    # The rest is for `scan` and `learn`.
+    # The state as a whole
+
+    def audit(self, subject: str | None = None, before: int | None = None, most: int = 100) -> list[audit.Entry]:
+        """The changes to one incident, signature, suppression or account, or to any: newest first."""
+        with reading(self.folder) as db:
+            return audit.entries(db, subject, before, most)
+
+    def totals(self) -> Totals:
+        with reading(self.folder) as db:
+            return totals(db)
+
+    def days(self, most: int = 30) -> list[Day]:
+        with reading(self.folder) as db:
+            return latest_days(db, most)
+
+    def health(self) -> list[sensors.Health]:
+        with reading(self.folder) as db:
+            return sensors.every(db)
+
+    def changes(self) -> int:
+        """A number that grows whenever any process changes the state. It is cheap to poll."""
+        with reading(self.folder) as db:
+            return changes(db)
+
+    def prune(self, max_age: timedelta | None = None, max_bytes: int | None = None) -> int:
+        """Delete the oldest incidents that are not confirmed, until both limits are met. Returns their number."""
+        return upkeep.prune(self.folder, max_age, max_bytes)
+
+    def purge(self, host: str) -> int:
+        """Delete an address's incidents and flows, and the uploaded files. Returns the number of incidents."""
+        return upkeep.purge(self.folder, host, self.who)
+
+    def backup(self, out: str | Path) -> None:
+        backups.write(self.folder, Path(out))
+
+    def restore(self, backup: str | Path) -> None:
+        """Replace everything but the settings file. Everyone has to log in again."""
+        upkeep.restore(self.folder, Path(backup), self.who)
+
+    # The rest is for what reads traffic.
 
     def knowledge(self) -> Knowledge:
-        with transaction(self.folder) as db:
+        with reading(self.folder) as db:
             active = [each for each in signatures.every(db) if each.standing == Standing.ACTIVE]
-            return Knowledge(active, normal.baseline(db), suppressions.in_force(db, datetime.now(UTC)))
+            return Knowledge(active, normal.baseline(db), suppressions.in_force(db))
 
     def record(
         self,
@@ -137,8 +221,17 @@ class State:
         with transaction(self.folder) as db:
             incidents.record_scan(db, scan, inputs, benign)
             incidents.record(db, scan, verdict.incidents, samples)
-            suppressions.record_hits(db, verdict.suppressed)
+            normal.accuse(db, verdict.incidents)
+            hits.record(db, dict.fromkeys(verdict.suppressed, 1))
+
+    def dismissed_among(self, incident_ids: Iterable[str]) -> set[str]:
+        with reading(self.folder) as db:
+            return incidents.dismissed_among(db, incident_ids)
 
     def add_normal(self, flows: pl.DataFrame, afresh: bool) -> Baseline:
         with transaction(self.folder) as db:
             return normal.add(db, flows, afresh)
+
+    def report_health(self, sensor_name: str, figures: Mapping[str, sensors.Figure]) -> None:
+        with transaction(self.folder) as db:
+            sensors.report(db, sensor_name, figures)

@@ -7,6 +7,7 @@ import typer
 
 import epitope
 from epitope.cli.console import say, show
+from epitope.cli.incidents import Reason
 from epitope.cli.options import AsJson, StateFolder, id_of
 
 app = typer.Typer(help="The signatures learned from confirmed incidents.", no_args_is_help=True)
@@ -36,6 +37,19 @@ def show_one(signature_id: SignatureId, state: StateFolder = None) -> None:
 
 
 @app.command()
-def retire(signature_id: SignatureId, state: StateFolder = None) -> None:
+def approve(signature_id: SignatureId, reason: Reason = "", state: StateFolder = None) -> None:
+    """Make one active, whatever its validation said."""
+    say(f"{epitope.State(state).approve(signature_id, reason).id} is now active.")
+
+
+@app.command()
+def retire(signature_id: SignatureId, reason: Reason = "", state: StateFolder = None) -> None:
     """Stop using one."""
-    say(f"Retired {epitope.State(state).retire(signature_id).id}.")
+    say(f"Retired {epitope.State(state).retire(signature_id, reason).id}.")
+
+
+@app.command()
+def rollback(signature_id: SignatureId, reason: Reason = "", state: StateFolder = None) -> None:
+    """Return one to its previous standing."""
+    signature = epitope.State(state).rollback(signature_id, reason)
+    say(f"{signature.id} is {signature.standing} again.")

@@ -7,6 +7,7 @@ import typer
 
 import epitope
 from epitope.cli.console import say, show
+from epitope.cli.incidents import Reason
 from epitope.cli.options import StateFolder, id_of
 from epitope.incidents.terms import Kind
 from epitope.wording import counted
@@ -54,7 +55,9 @@ def list_all(state: StateFolder = None) -> None:
 
 
 @app.command()
-def remove(suppression_id: Annotated[str, id_of("suppression")], state: StateFolder = None) -> None:
+def remove(
+    suppression_id: Annotated[str, id_of("suppression")], reason: Reason = "", state: StateFolder = None
+) -> None:
     """Remove a suppression."""
-    epitope.State(state).unsuppress(suppression_id)
+    epitope.State(state).unsuppress(suppression_id, reason)
     say("Removed.")

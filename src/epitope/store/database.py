@@ -2,49 +2,104 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import lru_cache
 from pathlib import Path
 
-from sqlalchemy import URL, Column, Connection, MetaData, NullPool, String, Table, create_engine, inspect, select
+from sqlalchemy import (
+    URL,
+    Column,
+    Connection,
+    Engine,
+    MetaData,
+    NullPool,
+    String,
+    Table,
+    create_engine,
+    inspect,
+    select,
+)
 from sqlalchemy.exc import DBAPIError
 
 from epitope.errors import EpitopeError
 from epitope.files import naming_errors
-from epitope.store.tables import REVISION, metadata
+from epitope.store.rows import add_to
+from epitope.store.tables import REVISION, counters, metadata
 
 FILE_NAME = "epitope.sqlite"
 PATIENCE_SECONDS = 120
+WRITING = ("PRAGMA cache_spill = 50000", "PRAGMA secure_delete = ON", "BEGIN IMMEDIATE")
+SIZES = ("page_count", "freelist_count", "page_size")
+CHANGES = "changes"
 version = Table("alembic_version", MetaData(), Column("version_num", String(32), primary_key=True))
 
 
+@lru_cache(maxsize=8)
+def _engine(path: Path) -> Engine:
+    """Kept for its compiled statements. It holds no connection."""
+    options = {"timeout": PATIENCE_SECONDS, "isolation_level": None}
+    return create_engine(URL.create("sqlite", database=str(path)), connect_args=options, poolclass=NullPool)
+
+
 @contextmanager
-def transaction(folder: Path) -> Iterator[Connection]:
-    """Commands that share a state take turns."""
-    path = folder / FILE_NAME
+def _connected(folder: Path, *first: str) -> Iterator[Connection]:
+    path = folder.absolute() / FILE_NAME
     with naming_errors(folder):
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         if not path.exists():
             path.touch(mode=0o600)
-    options = {"timeout": PATIENCE_SECONDS, "isolation_level": None}
-    engine = create_engine(URL.create("sqlite", database=str(path)), connect_args=options, poolclass=NullPool)
     try:
-        with engine.begin() as connection:
-            connection.exec_driver_sql("BEGIN IMMEDIATE")
-            _bring_up_to_date(connection, path)
+        with _engine(path).begin() as connection:
+            for statement in first:
+                connection.exec_driver_sql(statement)
             yield connection
     except DBAPIError as error:
         raise EpitopeError(f"{path}: {error.orig}") from None
 
 
+@contextmanager
+def transaction(folder: Path) -> Iterator[Connection]:
+    """Writers take turns. Their changes stay in memory until they commit, so that readers go on meanwhile."""
+    with _connected(folder, *WRITING) as connection:
+        _bring_up_to_date(connection, folder / FILE_NAME)
+        yield connection
+        add_to(connection, counters, {(CHANGES,): 1})
+
+
+@contextmanager
+def reading(folder: Path) -> Iterator[Connection]:
+    """One consistent view, without the write lock. Keep it short, since a writer cannot commit until it ends."""
+    with _connected(folder, "PRAGMA query_only = ON", "BEGIN") as connection:
+        if _format(connection) == REVISION:
+            yield connection
+            return
+    with transaction(folder) as connection:  # to create or migrate it
+        yield connection
+
+
+def changes(db: Connection) -> int:
+    """A number that grows with every write, by any process."""
+    return db.scalar(select(counters.c["count"]).where(counters.c.name == CHANGES)) or 0
+
+
+def bytes_used(db: Connection) -> int:
+    """The file can be larger: it never shrinks, but reuses what was freed."""
+    pages, free, size = (db.exec_driver_sql(f"PRAGMA {name}").scalar_one() for name in SIZES)
+    return (pages - free) * size
+
+
+def _format(connection: Connection) -> str | None:
+    return (connection.scalar(select(version)) or "") if inspect(connection).has_table(version.name) else None
+
+
 def _bring_up_to_date(connection: Connection, path: Path) -> None:
-    if not inspect(connection).has_table(version.name):  # a new state needs no migrations, nor their slow import
+    found = _format(connection)
+    if found is None:  # a new state needs no migrations, nor their slow import
         metadata.create_all(connection, checkfirst=False)
         version.create(connection)
         connection.execute(version.insert().values(version_num=REVISION))
-        return
-    found = connection.execute(select(version)).scalar() or ""
-    if found > REVISION:
+    elif found > REVISION:
         raise EpitopeError(f"{path}: written by a newer Epitope (format {found}); upgrade to use it")
-    if found < REVISION:
+    elif found < REVISION:
         migrate(connection)
 
 

@@ -1,60 +1,110 @@
 """Stored incidents, each with a sample of its flows, and the scans that found them."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import replace
+import ipaddress
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from datetime import datetime
 from pathlib import Path
+from typing import Any
 
 import polars as pl
-from sqlalchemy import Connection, select
+from sqlalchemy import ColumnElement, Connection, Select, func, select
 
 from epitope.incidents.model import Incident, by_urgency
+from epitope.incidents.suppression import Suppression
 from epitope.incidents.terms import Status
-from epitope.store.rows import full_id, packed, put, unpacked
-from epitope.store.tables import hits, incidents, scans
+from epitope.store import audit, filing, hits
+from epitope.store.audit import Act
+from epitope.store.rows import full_id, in_batches, micros, packed, put, unpacked
+from epitope.store.tables import incidents, labels, samples, scans
+
+LABELLED_ID = func.substr(labels.c.urgency, filing.URGENCY_DIGITS + 1)
 
 
 def record_scan(db: Connection, scan: str, inputs: Sequence[Path], benign: pl.DataFrame) -> None:
     put(db, scans, id=scan, inputs=[str(path.resolve()) for path in inputs], benign_flows=packed(benign))
 
 
-def record(db: Connection, scan: str, found: Sequence[Incident], samples: Mapping[str, pl.DataFrame]) -> None:
+def record(db: Connection, scan: str, found: Sequence[Incident], flows: Mapping[str, pl.DataFrame]) -> None:
     """An incident that is stored already keeps its verdict, which is also set on the one given."""
+    filing.file(db, found, scan)
     for incident in found:
-        incident.status = Status(
-            db.scalar(select(incidents.c.status).where(incidents.c.id == incident.id)) or Status.OPEN
-        )
-        flows = {"flows": packed(samples[incident.id])} if incident.id in samples else {}
-        row = {"scan": scan, "status": incident.status, "severity": incident.severity.rank, "body": incident.to_json()}
-        put(db, incidents, id=incident.id, **row, **flows)
-        for signature, count in incident.signatures.items():
-            put(db, hits, by=signature, incident=incident.id, count=count)
+        if incident.id in flows:
+            put(db, samples, incident=incident.id, flows=packed(flows[incident.id]))
+    hits.record(db, {(by, each.id): count for each in found for by, count in each.signatures.items()})
 
 
-def _incident(body: dict[str, object], status: str) -> Incident:
-    return replace(Incident.from_json(body), status=Status(status))
+def with_ids(db: Connection, ids: Iterable[str]) -> Iterator[Incident]:
+    """In the order given. Those that are not stored are left out."""
+    for batch in in_batches(ids):
+        rows = db.execute(select(incidents.c.id, incidents.c.body).where(incidents.c.id.in_(batch)))
+        bodies = {row.id: row.body for row in rows}
+        yield from (Incident.from_json(bodies[name]) for name in batch if name in bodies)
 
 
-def with_status(db: Connection, *statuses: Status) -> list[Incident]:
-    rows = db.execute(select(incidents.c.body, incidents.c.status).where(incidents.c.status.in_(statuses)))
-    return sorted((_incident(*row) for row in rows), key=by_urgency)
+def _selected(db: Connection, ids: Select[Any]) -> Iterator[Incident]:
+    return with_ids(db, db.scalars(ids).all())
 
 
 def get(db: Connection, start: str) -> Incident:
-    wanted = incidents.c.id == full_id(db, incidents, start, "incident")
-    return _incident(*db.execute(select(incidents.c.body, incidents.c.status).where(wanted)).one())
+    return next(with_ids(db, [full_id(db, incidents, start, "incident")]))
 
 
-def set_status(db: Connection, incident: Incident, status: Status) -> None:
-    incident.status = status
-    db.execute(incidents.update().where(incidents.c.id == incident.id).values(status=status))
+def on_shelf(db: Connection, shelf: str) -> Iterator[Incident]:
+    return _selected(db, select(incidents.c.id).where(incidents.c.shelf == shelf))
+
+
+def dismissed_among(db: Connection, ids: Iterable[str]) -> set[str]:
+    dismissed = select(incidents.c.id).where(incidents.c.status == Status.DISMISSED)
+    return {name for batch in in_batches(ids) for name in db.scalars(dismissed.where(incidents.c.id.in_(batch)))}
+
+
+def during(db: Connection, first: datetime, last: datetime, most: int | None = None) -> Iterator[Incident]:
+    """Those that overlap a span of time, earliest to end first."""
+    overlaps = incidents.c.last_seen >= micros(first), incidents.c.first_seen <= micros(last)
+    return _selected(db, select(incidents.c.id).where(*overlaps).order_by(incidents.c.last_seen).limit(most))
+
+
+def labelled(db: Connection, *conditions: ColumnElement[bool]) -> Iterator[Incident]:
+    return _selected(db, select(LABELLED_ID).distinct().where(*conditions))
+
+
+def matching(db: Connection, suppression: Suppression) -> list[Incident]:
+    """Only those with the label of its narrowest part are read."""
+    near: ColumnElement[bool]
+    if suppression.network and "/" in suppression.network:
+        network = ipaddress.ip_network(suppression.network)
+        near = labels.c.label.between(filing.label(str(network[0])), filing.label(str(network[-1])))
+    else:
+        narrowest = suppression.network or suppression.domain or suppression.signature or suppression.kind
+        near = labels.c.label == filing.label(str(narrowest))
+    return sorted(filter(suppression.matches, labelled(db, near)), key=by_urgency)
+
+
+def set_status(db: Connection, incident: Incident, status: Status, act: Act) -> None:
+    if incident.status != status:
+        audit.note(db, act, "incident", incident.id, (incident.status, status))
+        incident.status = status
+        filing.file(db, [incident])
 
 
 def flows_of(db: Connection, incident: Incident) -> pl.DataFrame:
-    return unpacked(db.scalar(select(incidents.c.flows).where(incidents.c.id == incident.id)))
+    return unpacked(db.scalar(select(samples.c.flows).where(samples.c.incident == incident.id)))
 
 
-def scan_of(db: Connection, incident: Incident) -> tuple[list[Path], pl.DataFrame]:
-    """The files that were scanned, and a sample of their flows that were in no incident."""
-    query = select(scans.c.inputs, scans.c.benign_flows).join(incidents, incidents.c.scan == scans.c.id)
-    inputs, benign = db.execute(query.where(incidents.c.id == incident.id)).one()
-    return [Path(each) for each in inputs], unpacked(benign)
+def _of_scan(db: Connection, incident: Incident, column: ColumnElement[Any]) -> Any:
+    query = select(column).join_from(scans, incidents, incidents.c.scan == scans.c.id)
+    return db.scalar(query.where(incidents.c.id == incident.id))
+
+
+def scan_of(db: Connection, incident: Incident) -> str:
+    return _of_scan(db, incident, scans.c.id)
+
+
+def inputs_of(db: Connection, incident: Incident) -> list[Path]:
+    """The captures that it was found in."""
+    return [Path(each) for each in _of_scan(db, incident, scans.c.inputs)]
+
+
+def flows_around(db: Connection, incident: Incident) -> pl.DataFrame:
+    """A sample of its scan's flows that were in no incident."""
+    return unpacked(_of_scan(db, incident, scans.c.benign_flows))

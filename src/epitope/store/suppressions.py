@@ -1,43 +1,48 @@
-"""Stored suppressions, and how often each has silenced something."""
+"""Stored suppressions."""
 
-from collections.abc import Iterable
 from dataclasses import asdict
-from datetime import datetime
+from datetime import UTC, datetime
+from typing import Any
 
 from sqlalchemy import Connection, select
 
 from epitope.incidents.suppression import Suppression
 from epitope.incidents.terms import Kind
-from epitope.store.rows import full_id, hit_counts, put
-from epitope.store.tables import hits, suppressions
+from epitope.store import audit, hits
+from epitope.store.audit import Act
+from epitope.store.rows import full_id, put
+from epitope.store.tables import suppressions
+
+IN_FORCE, REMOVED = "in force", "removed"
+
+
+def _suppression(body: dict[str, Any], count: int) -> Suppression:
+    kind, expires = body["kind"] and Kind(body["kind"]), body["expires"] and datetime.fromisoformat(body["expires"])
+    parsed: dict[str, Any] = {"kind": kind, "expires": expires, "hits": count}
+    return Suppression(**body | parsed)
 
 
 def every(db: Connection) -> list[Suppression]:
-    counts, found = hit_counts(db), []
-    for name, body in db.execute(select(suppressions).order_by(suppressions.c.id)):
-        parsed = {
-            "kind": body["kind"] and Kind(body["kind"]),
-            "expires": body["expires"] and datetime.fromisoformat(body["expires"]),
-        }
-        found.append(Suppression(**body | parsed | {"hits": counts.get(name, 0)}))
-    return found
+    counts = hits.totals(db)
+    rows = db.execute(select(suppressions).order_by(suppressions.c.id))
+    return [_suppression(body, counts[name]) for name, body in rows]
 
 
-def in_force(db: Connection, now: datetime) -> list[Suppression]:
+def in_force(db: Connection) -> list[Suppression]:
+    now = datetime.now(UTC)
     return [each for each in every(db) if not each.expires or each.expires > now]
 
 
-def save(db: Connection, suppression: Suppression) -> None:
+def save(db: Connection, suppression: Suppression, who: str) -> None:
     expires = suppression.expires and suppression.expires.isoformat()
     put(db, suppressions, id=suppression.id, body=asdict(suppression) | {"expires": expires})
+    act = Act(who, suppression.reason)
+    audit.note(db, act, "suppression", suppression.id, ("", IN_FORCE), scope=suppression.scope, expires=expires)
 
 
-def remove(db: Connection, start: str) -> None:
+def remove(db: Connection, start: str, act: Act) -> Suppression:
     name = full_id(db, suppressions, start, "suppression")
+    removed = next(each for each in every(db) if each.id == name)
     db.execute(suppressions.delete().where(suppressions.c.id == name))
-    db.execute(hits.delete().where(hits.c.by == name))
-
-
-def record_hits(db: Connection, pairs: Iterable[tuple[str, str]]) -> None:
-    for suppression, incident in pairs:
-        put(db, hits, by=suppression, incident=incident, count=1)
+    audit.note(db, act, "suppression", name, (IN_FORCE, REMOVED), scope=removed.scope)
+    return removed

@@ -1,5 +1,7 @@
 """The first tables."""
 
+from typing import Any
+
 from alembic import op
 from sqlalchemy import JSON, BigInteger, Column, Integer, LargeBinary, String
 
@@ -7,23 +9,50 @@ revision = "0001"
 down_revision = None
 
 
-def upgrade() -> None:
-    def key(name: str = "id") -> Column[str]:
-        return Column(name, String, primary_key=True)
+def _keys(*names: str, of: Any = String) -> list[Column[Any]]:
+    return [Column(name, of, primary_key=True) for name in names]
 
-    op.create_table(
-        "scans", key(), Column("inputs", JSON, nullable=False), Column("benign_flows", LargeBinary, nullable=False)
-    )
+
+def _columns(*names: str, of: Any = String) -> list[Column[Any]]:
+    return [Column(name, of, nullable=False) for name in names]
+
+
+def upgrade() -> None:
+    op.create_table("scans", *_keys("id"), *_columns("inputs", of=JSON), *_columns("benign_flows", of=LargeBinary))
     op.create_table(
         "incidents",
-        key(),
-        Column("scan", String, nullable=False),
-        Column("status", String, nullable=False, index=True),
-        Column("severity", Integer, nullable=False),
-        Column("body", JSON, nullable=False),
-        Column("flows", LargeBinary),
+        *_keys("id"),
+        *_columns("scan", "status", "shelf", "urgency", "recency"),
+        *_columns("first_seen", "last_seen", of=BigInteger),
+        *_columns("severity", "stages", "words"),
+        *_columns("labels", "body", of=JSON),
+    )
+    op.create_index("incidents_by_urgency", "incidents", ["shelf", "urgency"])
+    op.create_index("incidents_by_recency", "incidents", ["shelf", "recency"])
+    op.create_index("incidents_by_time", "incidents", ["last_seen", "first_seen"])
+    op.create_index("incidents_by_scan", "incidents", ["scan"])
+    op.create_table("samples", *_keys("incident"), *_columns("flows", of=LargeBinary))
+    op.create_table("labels", *_keys("label", "shelf", "urgency"), sqlite_with_rowid=False)
+    op.create_table(
+        "tallies",
+        *_keys("day", of=Integer),
+        *_keys("shelf", "severity", "stages"),
+        *_columns("count", of=BigInteger),
+        sqlite_with_rowid=False,
     )
     for name in ("signatures", "suppressions"):
-        op.create_table(name, key(), Column("body", JSON, nullable=False))
-    op.create_table("hits", key("by"), key("incident"), Column("count", BigInteger, nullable=False))
-    op.create_table("learned", key("name"), Column("content", LargeBinary, nullable=False))
+        op.create_table(name, *_keys("id"), *_columns("body", of=JSON))
+    op.create_table("hits", *_keys("incident", "by"), *_columns("at", "count", of=BigInteger))
+    op.create_table("counters", *_keys("name"), *_columns("count", of=BigInteger))
+    op.create_table("learned", *_keys("name"), *_columns("content", of=LargeBinary))
+    op.create_table(
+        "audit",
+        *_keys("number", of=Integer),
+        *_columns("at", of=BigInteger),
+        *_columns("who", "topic", "subject", "before", "after", "why"),
+        *_columns("details", of=JSON),
+    )
+    op.create_index("ix_audit_subject", "audit", ["subject"])
+    op.create_table("sensors", *_keys("name"), *_columns("at", of=BigInteger), *_columns("figures", of=JSON))
+    op.create_table("accounts", *_keys("name"), *_columns("role", "password_hash"))
+    op.create_table("tokens", *_keys("digest"), *_columns("account"), *_columns("expires", of=BigInteger))

@@ -1,0 +1,1 @@
+from tests.store.taught import anomaly, tuesday_state  # noqa: F401
