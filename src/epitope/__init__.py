@@ -9,8 +9,11 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from epitope.api.flows import read_flows as read_flows
     from epitope.api.flows import write_flows as write_flows
+    from epitope.api.models import evaluate as evaluate
+    from epitope.api.models import train as train
     from epitope.api.scan import learn as learn
     from epitope.api.scan import scan as scan
+    from epitope.api.score import score as score
     from epitope.api.state import State as State
     from epitope.detect.signatures import Signature as Signature
     from epitope.errors import EpitopeError as EpitopeError
@@ -25,6 +28,8 @@ if TYPE_CHECKING:
 
 _MODULES = {
     "api.flows": ("read_flows", "write_flows"),
+    "api.models": ("evaluate", "train"),
+    "api.score": ("score",),
     "api.scan": ("learn", "scan"),
     "api.state": ("State",),
     "detect.signatures": ("Signature",),

@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from epitope.cli import demo, incidents, signatures, suppress, traffic
+from epitope.cli import accounts, blocklist, demo, incidents, models, serve, signatures, state, suppress, traffic
 
 app = typer.Typer(
     no_args_is_help=True,
@@ -38,9 +38,18 @@ for command in (
     incidents.incidents,
     incidents.confirm,
     incidents.dismiss,
+    incidents.reopen,
+    incidents.audit,
     traffic.learn,
     traffic.flows,
+    models.train,
+    models.score,
+    models.evaluate,
+    serve.serve,
+    blocklist.blocklist,
 ):
     app.command()(command)
 app.add_typer(signatures.app, name="signatures")
 app.add_typer(suppress.app, name="suppress")
+app.add_typer(accounts.app, name="accounts")
+app.add_typer(state.app, name="state")

@@ -63,4 +63,8 @@ def _frames(rows: pl.DataFrame) -> dict[str, pl.DataFrame]:
 
 def recognise(lines: Sequence[str]) -> Format | None:
     header = find_header(lines, "StartTime", "Proto", "SrcAddr", "DstAddr")
-    return Format(partial(header.rows, wanted=[*FIELDS, *header.among("label")]), _parse, _frames, ["flows"]) if header else None
+    return (
+        Format(partial(header.rows, wanted=[*FIELDS, *header.among("label")]), _parse, _frames, ["flows"])
+        if header
+        else None
+    )

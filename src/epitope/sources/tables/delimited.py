@@ -30,7 +30,9 @@ class Delimited:
         """With `_line`, and without blank rows and repeated headers."""
         places = range(len(self.names))
         for line, block in blocks_after(stream, size, self.skip):
-            rows = cells(line, block, self.separator, places).filter(pl.any_horizontal(pl.exclude("line").is_not_null()))
+            rows = cells(line, block, self.separator, places).filter(
+                pl.any_horizontal(pl.exclude("line").is_not_null())
+            )
             titled = [(place, name) for place, name in enumerate(self.header) if name][:3]
             if titled:
                 again = (col(str(place)).str.strip_chars_start("\ufeff").eq_missing(name) for place, name in titled)

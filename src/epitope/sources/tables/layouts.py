@@ -49,6 +49,7 @@ class Layout:
     respell: Callable[[str], str] = str
     leaking: Sequence[str] = ()
     identifiers: Sequence[str] = ()
+    beyond_packets: Sequence[str] = ()
     families: dict[str, str] = field(default_factory=dict)
     time: Callable[[str], pl.Expr] = _any_time
 
