@@ -78,13 +78,7 @@ def evaluate(
     notes, shared, tested = list[str](), 0, 0
     for training, test in splits:
         used = learnable(training, layout, choice, notes)
-        seen = contents(used).implode()
-        like = (
-            test.match_to_schema(used.schema, missing_columns="insert", extra_columns="ignore")
-            if _alike(used, test)
-            else None
-        )
-        shared, tested = shared + (0 if like is None else int(contents(like).is_in(seen).sum())), tested + len(test)
+        shared, tested = shared + _shared_rows(used, test), tested + len(test)
         own: dict[str, pl.DataFrame] = {}
         for design in designs:
             own_run = replace(run, progress=lambda step, title=design.title: run.progress(f"{title}: {step}"), notes=[])  # type: ignore[misc]
