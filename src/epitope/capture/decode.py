@@ -59,11 +59,14 @@ def _tunnelled(packet: Record, payload: Bytes) -> int:
 
 
 @hot_kernel
-def _walk(decoder: Record, data: Bytes, packets: Records, index: int, layer: int) -> int:
-    packet, tunnelled = packets[index], False
+def _walk(decoder: Record, data: Bytes, frame: Record, packets: Records, index: int, layer: int) -> int:
+    packet, tunnelled, carrier_at = packets[index], False, 0
     for _ in range(MOST_LAYERS):
         header = data[packet.at : packet.end]
         identity, offset, more = 0, 0, False
+        if layer in (IPV4, IPV6):
+            frame.ip_at = packet.at - frame.at
+            frame.outer_ip_at = frame.outer_ip_at if tunnelled else frame.ip_at
         if layer == ETHERNET:
             layer = links.ethernet(packet, header)
         elif layer == IPV4:
@@ -87,7 +90,7 @@ def _walk(decoder: Record, data: Bytes, packets: Records, index: int, layer: int
                 payload_at = packet.at
                 layer = _tunnelled(packet, data[packet.at : packet.end])
                 if layer != DONE:
-                    decoder.outer[0], tunnelled = packet, True
+                    decoder.outer[0], tunnelled, carrier_at = packet, True, frame.ip_at + 0
                     decoder.outer[0].at = payload_at
         elif layer == ARP_FRAME:
             layer = internet.arp(packet, header)
@@ -103,7 +106,7 @@ def _walk(decoder: Record, data: Bytes, packets: Records, index: int, layer: int
     if layer in (DONE, AWAITING):
         return layer
     if tunnelled:
-        packets[index] = decoder.outer[0]
+        packets[index], frame.ip_at = decoder.outer[0], carrier_at
         return DONE
     return layer if layer < 0 else stop(Outcome.TOO_MANY_LAYERS)
 
@@ -125,7 +128,7 @@ def decode(state: Records, data: Bytes, frames: Records, wanted: int, packets: R
         packet.frames, packet.frame_bytes = 1, frame.length
         packet.at, packet.end, packet.wire_end = frame.at, frame.at + frame.held, frame.at + frame.length
         first_layer = ETHERNET if frame.link == links.ETHERNET_LINK else LINK_TYPE + frame.link
-        outcome = -1 - _walk(decoder, data, packets, count, first_layer)
+        outcome = -1 - _walk(decoder, data, frame, packets, count, first_layer)
         packet.outcome = outcome
         decoder.outcomes[outcome] += 1
         decoder.bytes += frame.length

@@ -8,7 +8,8 @@ from epitope.kernels.jit import Bytes, Records, record
 NANOS = 1_000_000_000
 ADDRESS = ("i8", 2)
 
-FRAME = record(nanos="i8", at="i4", held="i4", length="i8", link="i4")
+# `ip_at` and `outer_ip_at` are where the innermost and outermost IP headers start, counted from `at`.
+FRAME = record(nanos="i8", at="i4", held="i4", length="i8", link="i4", ip_at="u2", outer_ip_at="u2")
 
 PACKET = record(
     src=ADDRESS,

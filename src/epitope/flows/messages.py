@@ -1,9 +1,7 @@
 """The parsers' mail as frames, one for each kind of message."""
 
-import hashlib
 from collections import defaultdict
 from collections.abc import Callable
-from functools import lru_cache
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -14,6 +12,7 @@ from epitope.flows.schema import PROTOCOL_COLUMNS, names_of
 from epitope.flows.text_columns import address_column, lines, mac_column, null_if_empty
 from epitope.kernels.jit import Records, sparse_zeros
 from epitope.kernels.text import IPV4_PREFIX
+from epitope.protocols.fingerprints import ja4, md5
 from epitope.protocols.login_pages import asks_for_password
 from epitope.protocols.logins import Result, Service
 from epitope.protocols.outbox import OUTBOX, Kind, Mail, take_mail
@@ -47,17 +46,6 @@ LAYOUTS: dict[Kind, tuple[tuple[str, ...], tuple[str, ...]]] = {
 }
 
 
-@lru_cache(maxsize=4096)
-def _md5(text: str) -> str:
-    return hashlib.md5(text.encode(), usedforsecurity=False).hexdigest()
-
-
-@lru_cache(maxsize=4096)
-def _ja4(raw: str) -> str:
-    start, *parts = raw.split("_", 2)
-    return "_".join([start, *(hashlib.sha256(part.encode()).hexdigest()[:12] if part else "0" * 12 for part in parts)])
-
-
 def _hashed(texts: pl.Series, digest: Callable[[str], str]) -> pl.Series:
     distinct = texts.drop_nulls().unique()
     return texts.replace(distinct, pl.Series([digest(text) for text in distinct.to_list()], dtype=pl.String))
@@ -72,9 +60,9 @@ def _finish(kind: Kind, frame: pl.DataFrame, rows: Records, mail: Mail) -> pl.Da
     values = rows["values"]
     match kind:
         case Kind.TLS:
-            return frame.with_columns(ja3=_hashed(frame["ja3"], _md5), ja4=_hashed(frame["ja4"], _ja4))
+            return frame.with_columns(ja3=_hashed(frame["ja3"], md5), ja4=_hashed(frame["ja4"], ja4))
         case Kind.SSH:
-            return frame.with_columns(hassh=_hashed(frame["hassh"], _md5))
+            return frame.with_columns(hassh=_hashed(frame["hassh"], md5))
         case Kind.TLS_SERVER:
             return frame.with_columns(pl.col("tls_version").replace_strict(TLS_VERSIONS, default=None))
         case Kind.CERTIFICATE:

@@ -3,8 +3,8 @@
 from enum import IntEnum
 
 from epitope.kernels.jit import record
+from epitope.protocols.segments import POOL
 from epitope.protocols.session import ENDS
-from epitope.protocols.streams import POOL
 
 SHARDS = 16
 LEAD, PLACES = 6, 16  # packets of look-ahead, and room for twice as many
@@ -104,6 +104,9 @@ SLICE = record(
     last="?",
     stalled="?",
 )
+
+# Which flow a packet joined. `slot` is unique among live flows, and 0 for a packet that joined none.
+PLACEMENT = record(flow_id="i8", slot="i4", side="u1", client="u1", app="u1", continued="?")
 
 SHARD = record(
     cursor="i8", live="i8", used="i8", free="i8", evicted="i8", evicting="?", wheel=("i4", WHEEL_SECONDS), pool=POOL

@@ -122,8 +122,8 @@ def _parse(
 @hot_kernel
 def _track(
     worker: Record, out: Record, shard: Record, table: tuple[Records, ...], bucket: int, packet: Record, data: Bytes
-) -> bool:
-    """Returns False if the shard is full."""
+) -> tuple[int, int]:
+    """Returns the flow's slot, which is 0 if the shard is full, and the packet's side."""
     flows, sessions, buckets = table
     slot, side = buckets[bucket] + 0, -1
     while slot:
@@ -136,7 +136,7 @@ def _track(
         slot = 0
     if not slot:
         if shard.live == len(flows) - 1:
-            return False
+            return 0, 0
         slot, side = _begin(worker, shard, table, bucket, packet)
     flow, payload = flows[slot], data[packet.at : packet.end]
     if packet.tick - flow.born >= worker.active and not is_over(flow):
@@ -148,7 +148,15 @@ def _track(
     add_packet(flow, side, packet, payload)
     if not flow.parsed and (flow.has_session or packet.wire_end > packet.at or packet.proto < TCP):
         _parse(out, shard, flow, sessions, slot, side, packet, payload)
-    return True
+    return slot, side
+
+
+@kernel
+def _place(placement: Record, flow: Record, session: Record, slot: int, side: int) -> None:
+    placement.flow_id, placement.continued = flow.ends.flow_id, flow.continued
+    placement.slot, placement.side = slot, side
+    if flow.has_session:
+        placement.app, placement.client = session.app, session.client
 
 
 @hot_kernel
@@ -179,6 +187,7 @@ def track(
     tables: tuple[Records, Records, Records],
     packets: Records,
     data: Bytes,
+    placements: Records,
 ) -> int:
     """Track the packets of one worker's shards. Returns how many were done before its output had to be emptied."""
     worker, out = workers[0], outboxes[0]
@@ -205,7 +214,10 @@ def track(
             shard.evicting = False
             if must_empty(worker, out):
                 return index
-            if _track(worker, out, shard, table, bucket, packet, data):
+            slot, side = _track(worker, out, shard, table, bucket, packet, data)
+            if slot:
+                if len(placements):
+                    _place(placements[index], flows[each, slot], sessions[each, slot], slot * SHARDS + each, side)
                 break
             mark_evictions(shard, flows[each])
             shard.evicting = True

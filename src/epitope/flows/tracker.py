@@ -9,13 +9,15 @@ import numpy as np
 
 from epitope.capture.clock import RESTART_TICKS
 from epitope.capture.packets import PACKET, Outcome, PacketBatch
-from epitope.flows.records import FLOW, SHARD, SHARDS, WORKER
+from epitope.flows.records import FLOW, PLACEMENT, SHARD, SHARDS, WORKER
 from epitope.flows.table import track
 from epitope.kernels.hashing import new_key
 from epitope.kernels.jit import Records, sparse_zeros
 from epitope.protocols.outbox import OUTBOX, Mail, take_mail
 from epitope.protocols.session import SESSION
 from epitope.settings import FlowSettings
+
+NOT_WANTED = np.zeros(0, PLACEMENT)
 
 
 class Output(NamedTuple):
@@ -56,9 +58,13 @@ def _merged(outputs: list[Output]) -> Output:
     return Output(_joined(list(flows)), _joined(list(slices)), [each for some in mail for each in some])
 
 
+def shard_slots(settings: FlowSettings) -> int:
+    return -(-settings.most_flows // SHARDS)
+
+
 class FlowTracker:
     def __init__(self, settings: FlowSettings, workers: int = 1, slices: bool = True) -> None:
-        slots = -(-settings.most_flows // SHARDS)
+        slots = shard_slots(settings)
         buckets = 1 << slots.bit_length()
         self._shards = sparse_zeros(SHARDS, SHARD)
         self._tables = (
@@ -81,12 +87,12 @@ class FlowTracker:
             "http_heads_too_long": int(pools["overlong"].sum()),
         }
 
-    def add(self, batch: PacketBatch) -> Iterator[Output]:
-        """Output comes when a worker's room is full, so most batches give none."""
+    def add(self, batch: PacketBatch, placements: Records = NOT_WANTED) -> Iterator[Output]:
+        """Output comes when a worker's room is full, so most batches give none. `placements` is filled in."""
         if len(self._workers) == 1:
-            yield from self._run(self._workers[0], batch)
+            yield from self._run(self._workers[0], batch, placements)
             return
-        filled = list(self._threads.map(lambda worker: list(self._run(worker, batch)), self._workers))
+        filled = list(self._threads.map(lambda worker: list(self._run(worker, batch, placements)), self._workers))
         if any(filled):  # all workers have reached the same packet, so their output can be put in order
             yield _merged(
                 [out for outs, worker in zip(filled, self._workers, strict=True) for out in (*outs, worker.take())]
@@ -101,11 +107,11 @@ class FlowTracker:
         yield _merged([worker.take() for worker in self._workers])
         self._threads.shutdown()
 
-    def _run(self, worker: _Worker, batch: PacketBatch) -> Iterator[Output]:
+    def _run(self, worker: _Worker, batch: PacketBatch, placements: Records) -> Iterator[Output]:
         packets = batch.packets
         while True:
-            done = track(worker.state, worker.outbox, self._shards, self._tables, packets, batch.data)
+            done = track(worker.state, worker.outbox, self._shards, self._tables, packets, batch.data, placements)
             if done == len(packets):
                 return
-            packets = packets[done:]
+            packets, placements = packets[done:], placements[done:]
             yield worker.take()

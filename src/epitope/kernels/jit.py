@@ -24,6 +24,7 @@ Records: TypeAlias = NDArray[Any]
 # Without Numba's allocator there is no reference counting, whose atomics cost more than decoding a packet.
 OPTIONS = {"boundscheck": True, "nogil": True, "_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
 KERNEL_PACKAGES = ("kernels", "capture", "protocols", "flows")
+RULE_KERNELS = "rules/screen"  # cached apart, since most runs have no rules
 
 log = logging.getLogger(__name__)
 
@@ -40,7 +41,7 @@ def hot_kernel(function: Function) -> Function:
 
 def entry_kernel(function: Function) -> Function:
     """A kernel that Python calls, once per batch."""
-    folder = _cache_folder()
+    folder = _cache_folder(RULE_KERNELS) if function.__module__.startswith("epitope.rules.") else _cache_folder()
     theirs, numba.config.CACHE_DIR = numba.config.CACHE_DIR, str(folder)
     try:
         return cast(Function, numba.njit(cache=folder is not None, **OPTIONS)(function))
@@ -58,13 +59,19 @@ def sparse_zeros(count: int, dtype: np.dtype[Any]) -> Records:
 
 
 @cache
-def _cache_folder() -> Path | None:
+def _cache_folder(*others: str) -> Path | None:
     """Keyed by all kernel source, since Numba misses edits to a callee. Private, since it holds pickles."""
     package = Path(__file__).parents[1]
-    sources = (path.read_bytes() for name in KERNEL_PACKAGES for path in sorted((package / name).glob("*.py")))
+    names = (*KERNEL_PACKAGES, *others)
+    sources = (path.read_bytes() for name in names for path in sorted((package / name).glob("*.py")))
     sources = (source for source in sources if b"kernel\ndef " in source or b"= record(" in source)
+    return private_cache(f"kernels-{hashlib.sha256(b''.join(sources)).hexdigest()[:16]}")
+
+
+def private_cache(name: str) -> Path | None:
+    """A folder in the user's cache that nobody else can write to, or None with a warning."""
     root = platformdirs.user_cache_path("epitope")
-    folder = root / f"kernels-{hashlib.sha256(b''.join(sources)).hexdigest()[:16]}"
+    folder = root / name
     try:
         root.mkdir(mode=0o700, parents=True, exist_ok=True)
         folder.mkdir(mode=0o700, exist_ok=True)

@@ -3,49 +3,14 @@ are copied, into buffers from a fixed pool. Where segments overlap, the first to
 """
 
 from epitope.capture.packets import ACK, SYN
-from epitope.kernels.jit import Bytes, Record, kernel, record
+from epitope.kernels.jit import Bytes, Record, kernel
 from epitope.kernels.octets import copy
 from epitope.protocols import ssh
 from epitope.protocols.logins import Result, close_login
 from epitope.protocols.outbox import LONGEST_MESSAGE
 from epitope.protocols.recognise import lose_bytes, parse
+from epitope.protocols.segments import give_back, hold, next_early, past, take
 from epitope.protocols.session import AGAIN, WAIT, App
-
-BUFFERS = 256  # in one shard's pool
-MOST_EARLY_BYTES = 65536
-MOST_EARLY_SEGMENTS = 64
-
-BUFFER = record(
-    next_free="i4", length="i4", count="i4", segments=("i4", (MOST_EARLY_SEGMENTS, 3)), data=("u1", MOST_EARLY_BYTES)
-)
-POOL = record(free="i8", used="i8", exhausted="i8", gaps="i8", overlong="i8", buffers=(BUFFER, BUFFERS + 1))
-SEQ, AT, SIZE = range(3)
-
-
-@kernel
-def _ahead(seq: int, of: int) -> int:
-    """How far one sequence number is past another, across the wrap."""
-    return (seq - of + (1 << 31) & 0xFFFFFFFF) - (1 << 31)
-
-
-@kernel
-def _take(pool: Record) -> int:
-    index = pool.free
-    if index:
-        pool.free = pool.buffers[index].next_free
-    elif pool.used < BUFFERS:
-        index = pool.used = pool.used + 1
-    else:
-        pool.exhausted += 1
-    pool.buffers[index].length = pool.buffers[index].count = 0
-    return index
-
-
-@kernel
-def _give_back(pool: Record, index: int) -> int:
-    if index:
-        pool.buffers[index].next_free, pool.free = pool.free, index
-    return 0
 
 
 @kernel
@@ -63,13 +28,13 @@ def _parse_all(out: Record, pool: Record, session: Record, direction: int, data:
     rest = data[:0] if stream.done else data[at:]
     if len(rest) and not final and len(rest) < LONGEST_MESSAGE:
         was_buffered = stream.partial != 0
-        stream.partial = stream.partial if was_buffered else _take(pool)
+        stream.partial = stream.partial if was_buffered else take(pool)
         if stream.partial:
             if at or not was_buffered:
                 copy(pool.buffers[stream.partial].data, 0, rest)
             pool.buffers[stream.partial].length = len(rest)
             return
-    stream.partial = _give_back(pool, stream.partial)
+    stream.partial = give_back(pool, stream.partial)
     if len(rest):
         lose_bytes(session, direction, len(rest))
 
@@ -119,39 +84,15 @@ def _jump(out: Record, pool: Record, session: Record, direction: int, missing: i
 
 @kernel
 def _drain(out: Record, pool: Record, session: Record, direction: int, give_up: bool) -> None:
-    """Deliver the early segments that can be. A hole is passed once the peer has acknowledged it, or on giving up."""
     stream = session.streams[direction]
     while stream.early:
-        buffer, nearest, ready = pool.buffers[stream.early], 1 << 31, -1
-        for index in range(0 if stream.done else buffer.count):
-            ahead = _ahead(buffer.segments[index, SEQ], stream.next)
-            if ahead <= 0 < ahead + buffer.segments[index, SIZE]:
-                ready = index
-                break
-            nearest = min(nearest, ahead) if ahead > 0 else nearest
-        if ready >= 0:
-            seq, at, size = buffer.segments[ready, SEQ], buffer.segments[ready, AT], buffer.segments[ready, SIZE]
-            rest = buffer.data[at - _ahead(seq, stream.next) : at + size]
-            _deliver(out, pool, session, direction, rest[:nearest])
-        elif nearest == 1 << 31:
-            stream.early = _give_back(pool, stream.early)
-        elif give_up or nearest <= stream.skip or (stream.acked >= 0 and _ahead(stream.acked, stream.next) >= nearest):
-            _jump(out, pool, session, direction, nearest)
+        ready, missing = next_early(pool, stream, give_up)
+        if len(ready):
+            _deliver(out, pool, session, direction, ready)
+        elif missing:
+            _jump(out, pool, session, direction, missing)
         else:
             break
-
-
-@kernel
-def _hold(pool: Record, stream: Record, seq: int, data: Bytes) -> bool:
-    stream.early = stream.early if stream.early else _take(pool)
-    buffer = pool.buffers[stream.early]
-    if not stream.early or buffer.count == MOST_EARLY_SEGMENTS or buffer.length + len(data) > MOST_EARLY_BYTES:
-        return False
-    copy(buffer.data, buffer.length, data)
-    segment = buffer.segments[buffer.count]
-    segment[SEQ], segment[AT], segment[SIZE] = seq, buffer.length, len(data)
-    buffer.count, buffer.length = buffer.count + 1, buffer.length + len(data)
-    return True
 
 
 @kernel
@@ -172,19 +113,19 @@ def receive(out: Record, pool: Record, session: Record, direction: int, packet: 
         stream.started, stream.next = True, seq
     if not size or stream.done or not stream.started:
         return
-    ahead = _ahead(seq, stream.next)
+    ahead = past(seq, stream.next)
     if ahead + size <= 0:
         return
     if stream.early or ahead > stream.skip:
-        held = len(data) == size and _hold(pool, stream, seq, data)
+        held = len(data) == size and hold(pool, stream, seq, data)
         _drain(out, pool, session, direction, not held)
         if held:
             return
-        ahead = _ahead(seq, stream.next)
+        ahead = past(seq, stream.next)
     if ahead > 0:
         _jump(out, pool, session, direction, ahead)
     _deliver(out, pool, session, direction, data[max(-ahead, 0) :])
-    cut_off = _ahead(seq + size, stream.next)  # by the snap length
+    cut_off = past(seq + size, stream.next)  # by the snap length
     if cut_off > 0:
         _jump(out, pool, session, direction, cut_off)
 

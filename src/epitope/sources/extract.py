@@ -24,7 +24,7 @@ def extract_packets(inputs: Sequence[Path], wanted: pl.Expr, out: Path) -> int:
             ]
             rows = pl.DataFrame(ends_columns(packets) | {"time": times(packets["micros"]), "frame": packets["frame"]})
             rows = rows.with_columns(is_fragment=pl.Series(packets["outcome"] == Outcome.AWAITING_FRAGMENTS))
-            for nanos, at, held, length, link in batch.frames[rows.filter(wanted)["frame"].to_numpy()].tolist():
+            for nanos, at, held, length, link, *_ in batch.frames[rows.filter(wanted)["frame"].to_numpy()].tolist():
                 writer.write(nanos, batch.data[at : at + held].tobytes(), length, link)
                 count += 1
     return count
