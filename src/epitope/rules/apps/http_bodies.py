@@ -1,0 +1,48 @@
+"""The buffers of an HTTP body: decompressed, and split into the files that a form uploads."""
+
+import re
+import zlib
+
+from epitope.rules.apps.http_heads import Headers
+from epitope.rules.apps.parser import Buffers
+
+LONGEST_BODY = 100 * 1024
+MOST_LAYERS = 2
+WRAPPINGS = (zlib.MAX_WBITS | 32, -zlib.MAX_WBITS)  # with a gzip or zlib header, or with none
+_BOUNDARY = re.compile(rb'multipart/.*boundary="?([^";\s]+)', re.IGNORECASE)
+_FILE_NAME = re.compile(rb'filename=(?:"([^"]*)|([^;\s]*))', re.IGNORECASE)
+
+
+def _inflated(body: bytes) -> bytes:
+    """A body that only claims to be compressed is left as it is."""
+    for wrapping in WRAPPINGS:
+        try:
+            return zlib.decompressobj(wrapping).decompress(body, LONGEST_BODY)
+        except zlib.error:
+            continue
+    return body
+
+
+def _file_name(header: bytes) -> bytes | None:
+    found = _FILE_NAME.search(header)
+    return found and (found[1] or found[2] or b"")
+
+
+def _uploads(body: bytes, boundary: bytes) -> list[tuple[bytes, bytes]]:
+    parts = (part.partition(b"\r\n\r\n") for part in body.split(b"--" + boundary)[1:])
+    return [(name, content.removesuffix(b"\r\n")) for head, _, content in parts if (name := _file_name(head))]
+
+
+def read_body(body: bytes, side: int, headers: Headers, path: bytes) -> Buffers:
+    def header(name: bytes) -> bytes:
+        return headers.get(name, (b"", b""))[1]
+
+    for coding in header(b"content-encoding").lower().split(b",")[:MOST_LAYERS]:
+        body = _inflated(body) if b"gzip" in coding or b"deflate" in coding else body
+    form = not side and _BOUNDARY.match(header(b"content-type"))
+    files = _uploads(body, form[1]) if form else [(_file_name(header(b"content-disposition")) or path, body)]
+    return {
+        "http.response_body" if side else "http.request_body": (body,),
+        "file.name": [name for name, _ in files],
+        "file.data": [content for _, content in files],
+    }

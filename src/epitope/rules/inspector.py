@@ -1,0 +1,219 @@
+"""The verdict: each rule that the screen or a message's patterns put forward is tried in full."""
+
+import struct
+from collections.abc import Iterable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from epitope.capture.packets import ICMP, ICMPV6, TCP, UDP
+from epitope.kernels.jit import Records
+from epitope.rules.apps import PARSERS
+from epitope.rules.apps.parser import Buffers, Message, Parser, Tools
+from epitope.rules.candidates import Candidates, values_of
+from epitope.rules.compiled import RuleSet
+from epitope.rules.keywords.thresholds import lets_through
+from epitope.rules.matching import Scope
+from epitope.rules.memory import Memory
+from epitope.rules.model import PAYLOAD, Rule
+from epitope.rules.screen import records as r
+from epitope.rules.screen.fields import passes
+from epitope.rules.screen.runner import Selection
+
+MOST_HELD_BYTES = 256 << 20  # of unfinished messages, in all flows together
+TRANSPORT_HEADERS = {TCP: "tcp.hdr", UDP: "udp.hdr", ICMP: "icmpv4.hdr", ICMPV6: "icmpv6.hdr"}
+NAMING_BUFFERS = {"http": "http.host", "dns": "dns.query", "tls": "tls.sni"}
+
+
+class Alert(NamedTuple):
+    view: int  # in its selection
+    turned: bool  # it is about the other direction
+    rule: Rule
+    name: bytes | None  # the host or domain that the message names
+
+
+class _Flow:
+    __slots__ = ("held", "parser", "passed", "variables")
+
+    def __init__(self) -> None:
+        self.variables: dict[str, int] = {}
+        self.parser: Parser | None = None
+        self.passed, self.held = False, 0
+
+
+class _Subject:
+    """One view, or a message that it completed."""
+
+    __slots__ = ("_ends", "index", "turned", "variables", "views")
+
+    def __init__(self, views: Records, index: int, turned: bool, variables: dict[str, int]) -> None:
+        self.views, self.index, self.turned, self.variables = views, index, turned, variables
+        self._ends: tuple[int, int, int, int] | None = None
+
+    @property
+    def ends(self) -> tuple[int, int, int, int]:
+        if not self._ends:
+            words = struct.unpack_from("=8x4Q2H", self.views.view(np.uint8).data, self.index * r.VIEW.itemsize)
+            src, dest = (words[0] << 64 | words[1], words[4]), (words[2] << 64 | words[3], words[5])
+            self._ends = (*dest, *src) if self.turned else (*src, *dest)
+        return self._ends
+
+    @property
+    def micros(self) -> int:
+        return int(self.views["micros"][self.index])
+
+    @property
+    def flow_id(self) -> int:
+        return int(self.views["ends"]["flow_id"][self.index])
+
+
+class _Rules(dict[int, Rule]):
+    def __init__(self, rule_set: RuleSet) -> None:
+        self._rule_set = rule_set
+
+    def __missing__(self, place: int) -> Rule:
+        return self.setdefault(place, self._rule_set.rule(place))
+
+
+class Inspector:
+    def __init__(self, rule_set: RuleSet) -> None:
+        self._flows: dict[int, _Flow] = {}  # by slot, so no more than the flow table holds
+        self._memory, self._scope, self._tools = Memory(), Scope(), Tools(())
+        self._held, self._passed_packet = 0, (-1, 0)
+        self.follow(rule_set)
+
+    def follow(self, rule_set: RuleSet) -> None:
+        """Change the rules, and keep the flows, bits and thresholds."""
+        self.rule_set, self._rules = rule_set, _Rules(rule_set)
+        self._tools.wanted = frozenset(rule_set.index.buffers)
+        self._candidates = {
+            key: Candidates(group, rule_set, self._scope) for key, group in rule_set.index.groups.items()
+        }
+
+    @property
+    def limits(self) -> dict[str, int]:
+        return dict(self._tools.limits) | {
+            "rule_regex_limits": self._scope.regex_limits,
+            "rule_retry_limits": self._scope.retry_limits,
+            "rule_thresholds_evicted": self._memory.thresholds.evicted,
+            "rule_host_bits_evicted": self._memory.host_bits.evicted,
+        }
+
+    def inspect(self, selection: Selection) -> list[Alert]:
+        views, data, candidates, ends = selection
+        columns = [views[name].tolist() for name in ("slot", "at", "end", "traits", "news", "app")]
+        flows, first = self._flows, 0
+        alerts: list[Alert] = []
+        matches: list[tuple[Rule, _Subject, bytes | None]] = []
+        for index, (last, slot, at, end, traits, news, app) in enumerate(zip(ends, *columns, strict=True)):
+            places, first = candidates[first:last], last
+            flow = flows.pop(slot, None) if news & r.FLOW_OVER else flows.get(slot)
+            if not flow:
+                if news & r.FLOW_OVER:
+                    continue
+                flow = flows.setdefault(slot, _Flow()) if slot else _Flow()
+            payload = data[at:end]
+            if places and not flow.passed:
+                subject, buffers = _Subject(views, index, False, flow.variables), self._own_buffers(selection, index)
+                buffers[PAYLOAD] = (payload,)
+                matches += [(rule, subject, None) for rule in self._matching(places, buffers, subject, None)]
+            if news and (flow.parser or app in PARSERS):
+                side = traits & r.TO_CLIENT != 0
+                for message in self._parse(flow, app, side, payload, traits, news):
+                    group = self._candidates.get(message[:3])
+                    if group and not flow.passed and (places := group.of(message.buffers)):
+                        subject = _Subject(views, index, message.side != side, flow.variables)
+                        for rule in self._matching(places, message.buffers, subject, traits):
+                            names = message.buffers.get(NAMING_BUFFERS.get(message.app, ""))
+                            matches.append((rule, subject, names[0] if names else None))
+            if matches:
+                alerts += self._conclude(matches, flow, (int(views["number"][index]), slot))
+                matches.clear()
+        return alerts
+
+    def _own_buffers(self, selection: Selection, index: int) -> Buffers:
+        if not self.rule_set.index.plan.keeps_headers:
+            return {}
+        view, data = selection.views[index], selection.data
+        ip, transport = data[view["ip_at"] : view["transport_at"]], data[view["transport_at"] : view["at"]]
+        named = {f"ipv{ip[0] >> 4}.hdr" if ip else "": ip, TRANSPORT_HEADERS.get(view["ends"]["proto"], ""): transport}
+        return {name: (header,) for name, header in named.items() if header}
+
+    def _parse(self, flow: _Flow, app: int, side: int, payload: bytes, traits: int, news: int) -> Iterable[Message]:
+        parser = flow.parser = flow.parser or PARSERS[app](self._tools)
+        if traits & r.FOR_PACKET_RULES:
+            return parser.datagram(side, payload)
+        messages = list(parser.interrupt(side)) if news & r.AFTER_GAP else []
+        if payload:
+            messages += parser.feed(side, payload)
+        if news & r.SIDE_CLOSED:
+            messages += parser.interrupt(side)
+        held = parser.held
+        is_too_much = held > flow.held and self._held + held - flow.held > MOST_HELD_BYTES
+        if is_too_much or news & r.FLOW_OVER:
+            self._tools.limits["rule_messages_cut_for_memory"] += is_too_much
+            messages, held = [*messages, *parser.interrupt(0), *parser.interrupt(1)], 0
+        self._held, flow.held, flow.parser = self._held + held - flow.held, held, parser.successor or parser
+        return messages
+
+    def _matching(self, places: list[int], buffers: Buffers, subject: _Subject, traits: int | None) -> list[Rule]:
+        """`traits` is given for a message, whose header the screen has not judged."""
+        matched, rules, scope, memory = [], self._rules, self._scope, self._memory
+        for place in places:
+            rule = rules[place]
+            if rule.needs_flow_bits and not subject.variables:
+                continue
+            if rule.on_validity:
+                _add_validity(buffers, subject.micros // 1_000_000)
+            for section in rule.sections:
+                scope.retries, match = 0, section.match
+                for value in buffers.get(section.key) or values_of(section, buffers, scope):
+                    if match(value, 0, scope):
+                        break
+                else:
+                    break
+            else:
+                if (traits is None or _fits(rule, subject, traits)) and all(
+                    holds(memory, subject) for holds in rule.conditions
+                ):
+                    for effect in rule.effects:
+                        effect(memory, subject)
+                    matched.append(rule)
+        return matched
+
+    def _conclude(
+        self, matches: list[tuple[Rule, _Subject, bytes | None]], flow: _Flow, packet: tuple[int, int]
+    ) -> list[Alert]:
+        for rule, subject, _ in matches:
+            if rule.action == "pass" and self._is_reported(rule, subject):
+                self._passed_packet = packet
+                flow.passed |= rule.passes_flow
+        if flow.passed or packet == self._passed_packet:
+            return []
+        return [
+            Alert(subject.index, subject.turned, rule, name)
+            for rule, subject, name in matches
+            if rule.alerts and rule.action != "pass" and self._is_reported(rule, subject)
+        ]
+
+    def _is_reported(self, rule: Rule, subject: _Subject) -> bool:
+        tuning = self.rule_set.tuning
+        if any(silence.covers(subject) for silence in tuning.silences(rule)):
+            return False
+        threshold = tuning.threshold(rule)
+        return not threshold or lets_through(threshold, rule, self._memory, subject)
+
+
+def _add_validity(buffers: Buffers, now: int) -> None:
+    spans = zip(buffers.get("tls.cert_not_before", ()), buffers.get("tls.cert_not_after", ()), strict=True)
+    buffers["tls.cert_is_valid"] = [b"%d" % (int(start) <= now <= int(end)) for start, end in spans]
+
+
+def _fits(rule: Rule, subject: _Subject, traits: int) -> bool:
+    if rule.established not in (None, traits & r.ESTABLISHED != 0):
+        return False
+    if rule.protos or rule.tests:
+        fields: Any = subject.views["fields"][subject.index]
+        if (rule.protos and fields[r.Field.PROTO] not in rule.protos) or not all(passes(t, fields) for t in rule.tests):
+            return False
+    return any(ends.hold(*subject.ends) for ends in rule.ends)
