@@ -5,13 +5,18 @@ from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
+
+import polars as pl
 
 from epitope.detect import names, overview
-from epitope.detect.alerts import ALERTS
+from epitope.detect.alerts import RAISED, merge_alerts
 from epitope.detect.anomalies import anomaly_detector, outliers
 from epitope.detect.baseline import Baseline
 from epitope.detect.behaviours import BEHAVIOURS
 from epitope.detect.detector import Context, Detector
+from epitope.detect.indicators import LISTED, Indicators
+from epitope.detect.rule_matches import MATCHES
 from epitope.detect.samples import FlowSamples
 from epitope.detect.signatures import Signature, hits, signature_detector
 from epitope.detect.windows import Tally, Window, count_all
@@ -25,6 +30,9 @@ from epitope.incidents.terms import Stage
 from epitope.settings import Settings
 from epitope.wording import listed
 
+if TYPE_CHECKING:
+    from epitope.detect.defences.coverage import Defences
+
 NEEDS = {"slices": "flow records", "flows": "flow records", "dns": "DNS records", "login": "login records"}
 LEAST_FAMILIAR = 0.2  # the share of flows that must touch a host that the baseline knows
 
@@ -36,6 +44,8 @@ class Knowledge:
     signatures: Sequence[Signature] = ()
     baseline: Baseline | None = None
     suppressions: Sequence[Suppression] = ()
+    indicators: Indicators | None = None
+    defences: "Defences | None" = None
 
 
 @dataclass
@@ -65,10 +75,13 @@ class Engine(ExitStack):
         if Stage.LEARNED in stages and knowledge.signatures:
             self._detectors[Stage.LEARNED] = [signature_detector(knowledge.signatures)]
         if Stage.RULES in stages:
-            self._detectors[Stage.RULES] = [ALERTS]
+            self._detectors[Stage.RULES] = [MATCHES]
+        if Stage.INDICATORS in stages and knowledge.indicators:
+            self._detectors[Stage.INDICATORS] = [LISTED]
         if Stage.BASELINE in stages and knowledge.baseline:
             self._detectors[Stage.BASELINE] = [anomaly_detector(knowledge.baseline)]
         tallies = [detector.tally for detectors in self._detectors.values() for detector in detectors]
+        tallies += [RAISED] if Stage.RULES in stages else []
         self.windows = {
             tally: Window(tally, self) for tally in (*tallies, *names.TALLIES, overview.TIMELINE, *overview.HOSTS)
         }
@@ -85,7 +98,14 @@ class Engine(ExitStack):
     def add(self, batch: Batch) -> None:
         self.rows.update({name: len(frame) for name, frame in batch.frames.items()})
         flows, frames = batch.flows, dict(batch.frames)
+        if Stage.RULES in self.stages and "match" in frames:
+            self.stages[Stage.RULES].hits += len(frames["match"])
         self.samples.add(flows)
+        if Stage.INDICATORS in self.stages and (indicators := self._knowledge.indicators):
+            with self._timed(Stage.INDICATORS, len(flows)) as counts:
+                if (listed_traffic := indicators.hits(batch.frames)) is not None:
+                    frames["indicator"] = listed_traffic
+                    counts.hits += len(listed_traffic)
         if Stage.LEARNED in self.stages:
             with self._timed(Stage.LEARNED, len(flows)) as counts:
                 frames["hits"], flows = hits(flows, self._knowledge.signatures)
@@ -116,6 +136,12 @@ class Engine(ExitStack):
                 counts.findings = len(found)
                 findings += found
         incidents, suppressed = suppress(group(sorted(findings, key=by_urgency)), self._knowledge.suppressions)
+        if Stage.RULES in self.stages and (alerts := list(self.windows[RAISED].read())):
+            others, silenced = suppress(merge_alerts(pl.concat(alerts), incidents), self._knowledge.suppressions)
+            self.stages[Stage.RULES].findings += len(others) + len(silenced)
+            incidents, suppressed = incidents + others, suppressed + silenced
+        if self._knowledge.defences:
+            self._knowledge.defences.mark(incidents, self.samples)
         incidents = rank(incidents, self.site)
         known = self.site.names_of({host for each in incidents for host in (*each.actors, *each.targets)})
         for incident in incidents:

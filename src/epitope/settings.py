@@ -68,6 +68,7 @@ class Thresholds(Section):
 class Settings(Section):
     home_net: tuple[str, ...] = PRIVATE_NETWORKS
     assets: dict[str, str] = field(default_factory=dict)  # address to name
+    rule_variables: dict[str, str] = field(default_factory=dict)  # such as HTTP_PORTS, in the syntax of rules
     flows: FlowSettings = FlowSettings()
     thresholds: Thresholds = Thresholds()
 

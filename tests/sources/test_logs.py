@@ -217,7 +217,11 @@ def test_suricatas_alerts_are_evidence(save):
         for rule, priority in (("Bad", 1), ("Odd", 2), ("Meh", 3))
     ]
     found = epitope.scan(save(SAME_SCAN["eve"] + json_lines(alerts))).incidents
-    assert [(each.kind, each.severity) for each in found] == [("port_scan", "high"), ("rule", "high"), ("rule", "low")]
+    assert [(each.kind, each.severity, each.evidence["other_ids_alerts"]) for each in found] == [
+        ("port_scan", "high", 3)
+    ]
+    alone = epitope.scan(save(json_lines(alerts))).incidents
+    assert [(each.kind, each.severity) for each in alone] == [("rule", "medium"), ("rule", "low")]
 
 
 @pytest.mark.parametrize("suffix", ["parquet", "csv", "jsonl"])

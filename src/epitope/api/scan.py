@@ -11,9 +11,11 @@ from typing import TYPE_CHECKING, Any
 
 import polars as pl
 
+from epitope.api.evidence import defences_for, indicators_for, rules_for
 from epitope.detect import overview
 from epitope.detect.baseline import Baseline
 from epitope.detect.samples import POOL_FLOWS
+from epitope.detect.spill import Spill
 from epitope.engine import Engine, Knowledge, Verdict
 from epitope.files import naming_errors, write_file
 from epitope.flows.files import flow_writer
@@ -32,11 +34,15 @@ BENIGN_SAMPLE = 5000
 MOST_SAMPLED = 1000  # incidents
 
 
-def _run(engine: Engine, source: Source, batches: Iterable[Batch], flows: Path | None = None) -> Verdict:
+def _run(
+    engine: Engine, source: Source, batches: Iterable[Batch], flows: Path | None = None, matches: Spill | None = None
+) -> Verdict:
     with ExitStack() as stack:
         write = stack.enter_context(flow_writer(flows)) if flows else None
         for batch in batches:
             engine.add(batch)
+            if matches is not None and "match" in batch.frames:
+                matches.put(0, batch.frames["match"])
             if write:
                 write(batch.flows)
     return engine.conclude(source.account.gives)
@@ -45,7 +51,9 @@ def _run(engine: Engine, source: Source, batches: Iterable[Batch], flows: Path |
 def _summary(engine: Engine, source: Source, verdict: Verdict, shown: list[Incident]) -> dict[str, Any]:
     account, severities = source.account, Counter(incident.severity for incident in shown)
     limits = account.limits | {"windows_capped": sum(window.was_capped for window in engine.windows.values())}
-    other_messages = {kind: count for kind, count in sorted(engine.rows.items()) if kind not in ("flows", "slices")}
+    other_messages = {
+        kind: count for kind, count in sorted(engine.rows.items()) if kind not in ("flows", "slices", "match")
+    }
     return {
         "inputs": [str(each) for each in source.inputs],
         "records": {"read": account.read, "analysed": account.analysed, "skipped": dict(account.skipped)},
@@ -73,6 +81,9 @@ def scan(
     out: str | Path | None = None,
     flows: str | Path | None = None,
     model: str | Path | None = None,
+    rules: Paths = (),
+    indicators: Paths = (),
+    defences: Paths = (),
     only: Collection[Stage] = tuple(Stage),
     netflow: bool = False,
     settings: Settings | None = None,
@@ -84,10 +95,16 @@ def scan(
     settings = settings or (state.settings() if state else Settings())
     source.protect(flows)
     source.protect(out and Path(out) / "eve.json")
-    batches = source.batches(settings.flows, workers)  # under way while the state and the report's templates load
+    rule_set = rules_for(rules, state, settings, source.account.warn) if Stage.RULES in only else None
+    # Under way while the state and the report's templates load.
+    batches = source.batches(settings.flows, workers, rules=rule_set)
     from epitope.outputs.folder import write_folder
 
-    knowledge = state.knowledge() if state else Knowledge()
+    knowledge = replace(
+        state.knowledge() if state else Knowledge(),
+        indicators=indicators_for(indicators, state, source.account.warn) if Stage.INDICATORS in only else None,
+        defences=defences_for(defences, state),
+    )
     if model:
         with naming_errors(model):
             knowledge = replace(knowledge, baseline=Baseline.from_bytes(Path(model).read_bytes(), model))
@@ -95,8 +112,10 @@ def scan(
         with naming_errors(out):
             Path(out).mkdir(parents=True, exist_ok=True)
     with Engine(settings, knowledge, only) as engine:
-        stages = set(engine.stages)
-        verdict = _run(engine, source, batches, Path(flows) if flows else None)
+        stages, matches = set(engine.stages), Spill(engine)
+        verdict = _run(engine, source, batches, Path(flows) if flows else None, matches if out else None)
+        if rule_set and (netflow or source.captures != source.inputs):
+            verdict.notices.append("Rules need packets, so they were not tried on the flow records.")
         if set(only) != set(Stage):
             verdict.notices += [
                 f"The {stage} stage has nothing to work with yet." for stage in only if stage not in stages
@@ -105,16 +124,18 @@ def scan(
         if state and (verdict.incidents or verdict.suppressed):
             content = (source.account.read, source.account.bytes, *(each.first_seen for each in verdict.incidents[:1]))
             files = [each.path for each in source.captures if each.can_reopen and not netflow]
-            benign = engine.samples.outside(verdict.incidents, BENIGN_SAMPLE)
+            benign = engine.samples.outside([each for each in verdict.incidents if not each.is_aside], BENIGN_SAMPLE)
             state.record(hashlib.sha256(repr(content).encode()).hexdigest()[:16], files, verdict, samples, benign)
         shown = [incident for incident in verdict.incidents if incident.status != Status.DISMISSED]
         clients, servers = (overview.top_hosts(engine.windows[tally].read()) for tally in overview.HOSTS)
         timeline = pl.concat([pl.DataFrame(), *engine.windows[overview.TIMELINE].read()], how="diagonal")
         summary = _summary(engine, source, verdict, shown) | {"seconds": round(time.perf_counter() - started, 3)}
         names = engine.site.names_of({*clients["host"], *servers["host"]})
-    result = ScanResult(shown, summary, samples, timeline, clients, servers, names)
-    if out:
-        write_folder(result, Path(out))
+        if rule_set:
+            summary["rules"] = {"loaded": len(rule_set), "refused": len(rule_set.index.refusals)}
+        result = ScanResult(shown, summary, samples, timeline, clients, servers, names)
+        if out:
+            write_folder(result, Path(out), (part.collect() for part in matches.get(0)))
     return result
 
 

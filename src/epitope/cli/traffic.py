@@ -33,6 +33,18 @@ def scan(
     model: Annotated[
         Path | None, typer.Option(metavar="FILE", help="A baseline from `learn --out`, in place of the state's.")
     ] = None,
+    rules: Annotated[
+        list[Path] | None,
+        typer.Option(metavar="PATH", readable=False, help="Suricata rules: a file, folder or archive. Repeatable."),
+    ] = None,
+    indicators: Annotated[
+        list[Path] | None,
+        typer.Option(metavar="PATH", readable=False, help="Listed addresses, domains, JA3 or JA4. Repeatable."),
+    ] = None,
+    defences: Annotated[
+        list[Path] | None,
+        typer.Option(metavar="PATH", readable=False, help="A firewall's or an IPS's rules, to mark what it blocks."),
+    ] = None,
     only: Annotated[str | None, typer.Option(metavar="STAGES", help=f"Run only some of: {','.join(Stage)}.")] = None,
     fail_on: Annotated[
         Severity | None, typer.Option(case_sensitive=False, help="Exit with 1 if an incident is this severe.")
@@ -54,6 +66,9 @@ def scan(
             out=out,
             flows=flows,
             model=model,
+            rules=rules or (),
+            indicators=indicators or (),
+            defences=defences or (),
             only=stages,
             settings=settings,
             netflow=netflow,

@@ -75,7 +75,7 @@ def _is_reaction_traffic(finding: Incident, cause: Incident) -> bool:
 def group(findings: list[Incident]) -> list[Incident]:
     by_host: dict[str, list[Incident]] = defaultdict(list)
     for finding in findings:
-        if finding.kind not in (Kind.ANOMALY, Kind.RULE):
+        if finding.kind not in (Kind.ANOMALY, Kind.RULE, Kind.INDICATOR):
             for host in {*finding.actors, *(finding.targets if finding.kind in KNOWN_BY_TARGET else ())}:
                 by_host[host].append(finding)
 

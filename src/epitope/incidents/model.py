@@ -33,6 +33,7 @@ class Incident:
     target_count: int = 0
     id: str = ""
     status: Status = Status.OPEN
+    covered_by: str | None = None  # the other defence that already blocks this traffic; no signature is learned from it
     # Narrows the traffic to the flows that are the attack itself. It is not stored.
     focus: pl.Expr | None = field(default=None, compare=False, repr=False)
 
@@ -47,8 +48,14 @@ class Incident:
                 self.targets,
                 self.traffic.ports,
                 self.first_seen.isoformat(),
+                *filter(None, [self.evidence.get("sids")]),  # rules can share a title
             )
             self.id = hashlib.sha256(repr(content).encode()).hexdigest()[:12]
+
+    @property
+    def is_aside(self) -> bool:
+        """Informational matches: worth a line, but no reason to suspect a host or its traffic."""
+        return self.kind in (Kind.RULE, Kind.INDICATOR) and self.severity == Severity.LOW
 
     @property
     def first_seen(self) -> datetime:
@@ -75,5 +82,5 @@ class Incident:
         return cls(**fields)
 
 
-def by_urgency(incident: Incident) -> tuple[int, int, datetime, str]:
-    return -incident.severity.rank, -incident.flows, incident.first_seen, incident.id
+def by_urgency(incident: Incident) -> tuple[int, bool, int, datetime, str]:
+    return -incident.severity.rank, bool(incident.covered_by), -incident.flows, incident.first_seen, incident.id

@@ -51,6 +51,7 @@ def _folded(parts: list[Incident], title: str, explanation: str) -> Incident:
         actor_count=0,
         target_count=0,
         domain=None,
+        covered_by=parts[0].covered_by if all(part.covered_by for part in parts) else None,
         traffic=traffic,
         flows=sum(part.flows for part in parts),
         evidence={"folded": len(parts)},
@@ -127,8 +128,7 @@ def _fold_faint(incidents: list[Incident]) -> list[Incident]:
 def _corroborate(incidents: list[Incident]) -> None:
     by_actor: dict[str, list[Incident]] = defaultdict(list)
     for incident in incidents:
-        is_aside = incident.kind == Kind.RULE and incident.severity == Severity.LOW  # likely about the same traffic
-        if incident.actor_count == 1 and not is_aside:
+        if incident.actor_count == 1 and not incident.is_aside:
             by_actor[incident.actors[0]].append(incident)
     for actor, own in by_actor.items():
         # A low finding proves nothing, or every host with a poller would be suspect.
@@ -141,7 +141,15 @@ def _corroborate(incidents: list[Incident]) -> None:
                 incident.explanation += f" Ranked higher because {actor} also shows: {listed(others)}."
 
 
+def _lower_covered(incidents: list[Incident]) -> None:
+    for incident in incidents:
+        if incident.covered_by:
+            incident.severity = list(Severity)[max(incident.severity.rank - 1, 0)]
+            incident.explanation += f" Ranked lower because this traffic is already blocked ({incident.covered_by})."
+
+
 def rank(incidents: list[Incident], site: Site) -> list[Incident]:
     incidents = _fold_faint(_without_shared_pollers(_fold_background(incidents, site)))
     _corroborate(incidents)
+    _lower_covered(incidents)
     return sorted(incidents, key=by_urgency)

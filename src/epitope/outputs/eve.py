@@ -1,6 +1,10 @@
-"""Incidents as Suricata EVE alerts, which existing dashboards read. Our own fields go in the metadata."""
+"""Rule matches and incidents as Suricata EVE alerts, for existing dashboards. Our own fields go in the metadata."""
 
+import json
+from collections.abc import Iterator
 from typing import Any
+
+import polars as pl
 
 from epitope.incidents.model import Incident
 from epitope.incidents.terms import Kind, Severity
@@ -22,7 +26,54 @@ CATEGORIES = {
     Kind.LEARNED: "Misc Attack",
     Kind.ANOMALY: "Unknown Traffic",
     Kind.RULE: "Misc Attack",
+    Kind.INDICATOR: "Potentially Bad Traffic",
 }
+TIMESTAMP = "%Y-%m-%dT%H:%M:%S.%f%z"
+WITH_PORTS = ("TCP", "UDP", "SCTP")
+
+
+def _named(app: str | None, name: str | None) -> dict[str, Any]:
+    if name is None:
+        return {}
+    if app == "dns":
+        return {"dns": {"query": [{"type": "query", "rrname": name}]}}
+    return {"http": {"hostname": name}} if app == "http" else {"tls": {"sni": name}}
+
+
+def eve_matches(matches: pl.DataFrame) -> Iterator[dict[str, Any]]:
+    """As in Suricata's, the source is whoever sent the matching bytes, and `flow` names the client."""
+    for match in matches.iter_rows(named=True):
+        parts = ("ip", "port") if match["proto"] in WITH_PORTS else ("ip",)
+        client, server = ({part: match[f"{end}_{part}"] for part in parts} for end in ("src", "dest"))
+        src, dest = (server, client) if match["to_client"] else (client, server)
+        roles = {"src_ip": {"source": dest, "target": src}, "dest_ip": {"source": src, "target": dest}}
+        metadata = json.loads(match["metadata"])
+        yield {
+            "timestamp": match["time"].strftime(TIMESTAMP),
+            "flow_id": match["flow_id"],
+            "event_type": "alert",
+            **_ends(src, dest),
+            "proto": match["proto"],
+            "alert": {
+                "action": "allowed",
+                "gid": match["gid"],
+                "signature_id": match["sid"],
+                "rev": match["rev"],
+                "signature": match["rule"],
+                "category": match["category"],
+                "severity": match["priority"],
+                **roles.get(match["target"], {}),
+                **({"metadata": metadata} if metadata else {}),
+            },
+            **_named(match["app_proto"], match["name"]),
+            **({"app_proto": match["app_proto"]} if match["app_proto"] else {}),
+            "direction": "to_client" if match["to_client"] else "to_server",
+            "flow": _ends(client, server),
+        }
+
+
+def _ends(src: dict[str, Any], dest: dict[str, Any]) -> dict[str, Any]:
+    return {f"{name}_{part}": value for name, end in (("src", src), ("dest", dest)) for part, value in end.items()}
 
 
 def eve_alert(incident: Incident) -> dict[str, Any]:
@@ -43,7 +94,7 @@ def eve_alert(incident: Incident) -> dict[str, Any]:
         "mitre_technique_id": incident.techniques,
     }
     return {
-        "timestamp": incident.first_seen.strftime("%Y-%m-%dT%H:%M:%S.%f%z"),
+        "timestamp": incident.first_seen.strftime(TIMESTAMP),
         "event_type": "alert",
         **{name: value for name, value in ends.items() if value is not None},
         "alert": {

@@ -29,6 +29,7 @@ def plain(text: object, style: str = "") -> Text:
 
 def _headline(incident: Incident) -> Text:
     verdict = "" if incident.status == Status.OPEN else f" ({incident.status})"
+    verdict += " (covered)" if incident.covered_by else ""
     severity = plain(incident.severity.upper(), STYLES[incident.severity])
     return Text.assemble(severity, " " * (9 - len(severity)), plain(incident.title + verdict, "bold"))
 

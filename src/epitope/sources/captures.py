@@ -1,7 +1,7 @@
 """Captures as a source: put in time order, then read, tracked and framed, each step on a thread of its own."""
 
 from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -17,7 +17,9 @@ from epitope.sources.threads import ahead
 
 if TYPE_CHECKING:
     from epitope.flows.schema import Batch
+    from epitope.sources.inspection import Inspection
 
+SELECTIONS_AHEAD = 4
 GIVES = {"packets", "flows", "slices", *(kind.name.lower() for kind in Kind)}
 
 
@@ -45,16 +47,27 @@ def read_packets(inputs: Sequence[Input], opener: Opener, account: Account, bloc
 
 
 def track_packets(
-    batches: Iterator[PacketBatch], account: Account, settings: FlowSettings, workers: int, flows_only: bool
+    batches: Iterator[PacketBatch],
+    account: Account,
+    settings: FlowSettings,
+    workers: int,
+    flows_only: bool,
+    inspection: "Inspection | None" = None,
 ) -> Iterator["Batch"]:
-    def tracked() -> Iterator[Output]:
+    def tracked() -> Iterator[Any]:
         tracker = FlowTracker(settings, workers, slices=not flows_only)
         for packets in ahead(batches, BATCHES_LENT - 2):
-            yield from tracker.add(packets)
+            yield from inspection.track(tracker, packets) if inspection else tracker.add(packets)
+        yield from inspection.finish() if inspection else ()
         yield from tracker.finish()
         account.limits |= tracker.limits
 
-    outputs = ahead(tracked(), 1)
+    def judged(inspection: "Inspection") -> Iterator["Output | Batch"]:
+        yield from inspection.judge(ahead(tracked(), SELECTIONS_AHEAD))
+        account.limits |= inspection.limits
+
+    outputs = ahead(judged(inspection), 2) if inspection else ahead(tracked(), 1)
     from epitope.flows.assembly import BatchAssembler  # Polars loads while the first packets are tracked
 
-    return map(BatchAssembler(every_message=not flows_only).assemble, outputs)
+    assemble = BatchAssembler(every_message=not flows_only).assemble
+    return (assemble(each) if isinstance(each, Output) else each for each in outputs)

@@ -17,6 +17,7 @@ from epitope.wording import listed
 
 if TYPE_CHECKING:
     from epitope.flows.schema import Batch
+    from epitope.rules.compiled import RuleSet
     from epitope.sources.logs.format import Format
 
 
@@ -60,10 +61,17 @@ class Source:
     def packets(self) -> Iterator[PacketBatch]:
         return captures.read_packets(self.captures, self._opener, self.account, self._block_bytes)
 
-    def batches(self, settings: FlowSettings, workers: int = 1, flows_only: bool = False) -> Iterator["Batch"]:
+    def batches(
+        self, settings: FlowSettings, workers: int = 1, flows_only: bool = False, rules: "RuleSet | None" = None
+    ) -> Iterator["Batch"]:
         if not self.captures or self._netflow:
             return self._log_batches()
-        tracked = captures.track_packets(self.packets(), self.account, settings, workers, flows_only)
+        inspection = None
+        if rules:
+            from epitope.sources.inspection import Inspection
+
+            inspection = Inspection(rules, settings)
+        tracked = captures.track_packets(self.packets(), self.account, settings, workers, flows_only, inspection)
         return chain(tracked, self._log_batches())
 
     def _log_batches(self) -> Iterator["Batch"]:

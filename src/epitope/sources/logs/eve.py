@@ -22,7 +22,7 @@ def _texts(*names: str) -> dict[str, type[pl.String]]:
 _QUESTION = _texts("rrname", "rrtype")
 SCHEMA = {
     **_texts("timestamp", "event_type", "flow_id", "src_ip", "src_port", "dest_ip", "dest_port", "proto", "app_proto"),
-    **_texts("icmp_type", "community_id"),
+    **_texts("icmp_type", "community_id", "direction"),
     "flow": pl.Struct(_texts("start", "end", *COUNTERS)),
     "tcp": pl.Struct(_texts("tcp_flags_ts", "tcp_flags_tc")),
     "dns": pl.Struct(
@@ -35,7 +35,7 @@ SCHEMA = {
     ),
     "http": pl.Struct(_texts("hostname")),
     "tls": pl.Struct(_texts("sni")),
-    "alert": pl.Struct(_texts("signature", "severity")),
+    "alert": pl.Struct(_texts("signature", "severity", "action")),
 }
 
 
@@ -82,7 +82,13 @@ def _frames(rows: pl.DataFrame) -> dict[str, pl.DataFrame]:
         "dns_answer": messages.answers(events["dns"], name, dns["answers"].list.eval(pl.element().struct["rdata"])),
         "http": messages.messages(events["http"], http_host=col("http").struct["hostname"].str.to_lowercase()),
         "tls": messages.messages(events["tls"], sni=col("tls").struct["sni"].str.to_lowercase()),
-        "alert": messages.messages(events["alert"], rule=alert["signature"], priority=values.whole(alert["severity"])),
+        "alert": messages.messages(
+            events["alert"],
+            rule=alert["signature"],
+            priority=values.whole(alert["severity"]),
+            blocked=alert["action"].eq_missing("blocked"),
+            service_port=pl.when(col("direction").eq_missing("to_client")).then("src_port").otherwise("dest_port"),
+        ),
     }
 
 

@@ -1,0 +1,47 @@
+"""Rules beside the flow table: the screen runs on the table's thread, while a batch is lent; the verdict on its own."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import polars as pl
+
+from epitope.capture.packets import PacketBatch
+from epitope.flows.records import PLACEMENT
+from epitope.flows.schema import Batch
+from epitope.flows.tracker import FlowTracker, Output
+from epitope.rules.alerts import alert_frame
+from epitope.rules.compiled import RuleSet
+from epitope.rules.inspector import Inspector
+from epitope.rules.screen.runner import Screen, Selection
+from epitope.settings import FlowSettings
+
+ALERTS_AT_ONCE = 20_000
+
+
+class Inspection:
+    def __init__(self, rules: RuleSet, settings: FlowSettings) -> None:
+        self._screen, self._inspector = Screen(rules.index.plan, settings), Inspector(rules)
+
+    @property
+    def limits(self) -> dict[str, int]:
+        return self._screen.limits | self._inspector.limits
+
+    def track(self, tracker: FlowTracker, packets: PacketBatch) -> Iterator[Output | Selection]:
+        placements = np.zeros(len(packets.packets), PLACEMENT)
+        yield from tracker.add(packets, placements)
+        yield from self._screen.add(packets, placements)
+
+    def finish(self) -> Iterator[Selection]:
+        return self._screen.finish()
+
+    def judge(self, items: Iterator[Output | Selection]) -> Iterator[Output | Batch]:
+        """Selections become batches with a `match` frame. The table's own output passes through."""
+        frames: list[pl.DataFrame] = []
+        for item in items:
+            if isinstance(item, Selection) and (alerts := self._inspector.inspect(item)):
+                frames.append(alert_frame(alerts, item.views, self._inspector.rule_set.tuning))
+            if frames and (isinstance(item, Output) or sum(map(len, frames)) > ALERTS_AT_ONCE):
+                yield Batch({"match": pl.concat(frames, rechunk=True)})
+                frames = []
+            if isinstance(item, Output):
+                yield item

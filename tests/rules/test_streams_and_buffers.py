@@ -1,0 +1,154 @@
+import gzip
+import hashlib
+from random import Random
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from epitope.rules import inspector
+from epitope.rules.memory import Table
+from epitope.rules.screen.records import STREAM_DEPTH
+from epitope.settings import FlowSettings
+from epitope.synthetic.payloads import dns_query, http_request, http_response, tls_hello, tls_record
+from epitope.synthetic.wire import Wire
+from tests.protocols.dialogues import server_flight
+from tests.rules.running import datagrams, rule, run, sids, talk
+from tests.support import CLIENT, SERVER, flows
+
+PAGE = gzip.compress(b"<p>a secret page</p>", mtime=0)
+UPLOAD = b'--b\r\nContent-Disposition: form-data; name="f"; filename="x.EXE"\r\n\r\nMZ\r\n--b--\r\n'
+HEADERS = "User-Agent: Odd  Tool\r\nCookie: a=1\r\nContent-Type: multipart/form-data; boundary=b\r\n"
+WEB = (
+    http_request("WWW.Example.com:8080", "/a/..//b%2ephp?q=%41", UPLOAD, HEADERS),
+    b"HTTP/1.1 200 OK\r\nContent-Encoding: gzip\r\nTransfer-Encoding: chunked\r\n\r\n"
+    + b"".join(b"%x\r\n%b\r\n" % (len(part), part) for part in (PAGE[:9], PAGE[9:], b"")),
+)
+ON_WEB = [
+    'http.uri; content:"/b.php?q=A"; bsize:10;',
+    'content:"/a/..//b%2e"; http_raw_uri; urilen:10;',
+    'http.host; content:"www.example.com"; startswith; endswith;',
+    'http.host; dotprefix; content:".www.";',
+    'http.user_agent; compress_whitespace; to_lowercase; content:"odd tool";',
+    'http.cookie; content:"a=1"; http.header; content:!"Cookie";',
+    'http.header_names; content:"|0d 0a|Host|0d 0a|User-Agent|0d 0a|";',
+    'pcre:"/^POST$/M"; content:"form-data"; http_client_body;',
+    'file.data; content:"MZ"; bsize:2; fileext:"exe";',
+    'http.stat_code; content:"200"; file_data; content:"secret page";',
+]
+
+
+def numbered(conditions):
+    return [rule(options, sid=sid) for sid, options in enumerate(conditions, 1)]
+
+
+@given(st.integers(1, 200))
+def test_http_buffers_match_once_however_the_stream_is_cut(segment):
+    assert sorted(sids(talk(*WEB, segment=segment), *numbered(ON_WEB))) == list(range(1, len(ON_WEB) + 1))
+
+
+def test_conditions_must_hold_in_one_transaction():
+    wire = talk(http_request("a", "/x") + http_request("b", "/y"), http_response() * 2)
+    conditions = [f'http.host; content:"{host}"; http.uri; content:"/y";' for host in "ab"]
+    assert sids(wire, *numbered(conditions)) == [2]
+
+
+@given(st.randoms(use_true_random=False))
+def test_content_is_found_across_shuffled_and_repeated_segments(chance):
+    wire = talk(b"some words, then an evil plan", port=7, segment=3)
+    times, frames = zip(*wire.frames, strict=True)
+    middle = list(frames[3:-3])
+    chance.shuffle(middle)
+    wire.frames = [*zip(times, [*frames[:3], *middle, *frames[-3:]], strict=True), (times[5], middle[0])]
+    assert sids(wire, rule('flow:established,to_server; content:"an evil plan";')) == [1]
+
+
+def test_a_stream_that_falls_silent_is_still_inspected():
+    wire = Wire()
+    wire.connect(0, CLIENT, SERVER, 7).say(0, b"evil")
+    wire.exchange(100, CLIENT, SERVER, 9, b"later", None)
+    assert sids(wire, rule('content:"evil";'), rule("", "udp any any -> any any", 2)) == [1, 2]
+
+
+def test_tls_buffers_and_nothing_once_it_is_encrypted():
+    wire = talk(tls_hello("Bad.Example"), server_flight(), tls_record(b"x"), tls_record(b"y"), tls_record(b"evil"))
+    (flow,) = flows(wire)
+    conditions = [
+        'tls_sni; content:"Bad.Example";',
+        f'ja3.hash; content:"{flow["ja3"]}"; ja4.hash; content:"{flow["ja4"]}";',
+        f'tls.cert_subject; content:"{flow["cert_subject"]}"; tls.version:1.2;',
+        f'tls.certs; to_sha1; content:"|{flow["cert_sha1"]}|";',
+        'content:"evil";',
+    ]
+    assert sids(wire, *numbered(conditions)) == [1, 2, 3, 4]
+
+
+def test_dns_names_keep_their_case_over_udp_and_tcp():
+    query, rules = dns_query("A.Example.com"), [rule('dns_query; content:"A.Example";', "dns any any -> any any")]
+    assert sids(datagrams(query, port=53), *rules) == [1]
+    assert sids(talk((len(query).to_bytes(2) + query) * 2, port=53, segment=20), *rules) == [1, 1]
+
+
+def test_ssh_banners_and_hassh():
+    lists = b"".join(len(name).to_bytes(4) + name for name in b"k h c1 c2 m1 m2 z1 z2".split())
+    kexinit = (len(lists) + 18).to_bytes(4) + b"\0\x14" + bytes(16) + lists
+    conditions = ['ssh.software; content:"Tool"; flow:to_server;', 'ssh.hassh.string; content:"k\\;c1\\;m1\\;z1";']
+    conditions.append(f'ssh.hassh.server; content:"{hashlib.md5(b"k;c2;m2;z2").hexdigest()}";')
+    assert sids(talk(*[b"SSH-2.0-Tool\r\n" + kexinit] * 2, port=22), *numbered(conditions)) == [1, 2, 3]
+
+
+def test_mail_attachments_are_decoded():
+    mail = b'Content-Disposition: attachment; filename="a.js"\r\n'
+    mail += b"Content-Transfer-Encoding: base64\r\n\r\nZXZpbA==\r\n.\r\n"
+    wire = talk(b"", b"220 mail ESMTP ready\r\n", b"EHLO example.com\r\nDATA\r\n", b"354 go\r\n", mail, port=25)
+    assert sids(wire, rule('file.data; content:"evil"; file.name; content:".js";', "smtp any any -> any any")) == [1]
+
+
+def test_alerts_do_not_depend_on_batches_workers_or_a_full_table():
+    wire = Wire()
+    for number in range(300):
+        wire.connect(number / 10, f"10.1.0.{number % 200}", SERVER, 80).ask(*WEB).close()
+    whole = run(wire, *numbered(ON_WEB))[0]
+    assert len(whole) == 300 * len(ON_WEB)
+    assert run(wire, *numbered(ON_WEB), workers=3, block_bytes=4096)[0] == whole
+    assert run(wire, *numbered(ON_WEB), settings=FlowSettings(most_flows=64))[0] == whole
+
+
+def test_damaged_dialogues_raise_nothing():
+    chance, wire = Random(1), Wire()
+    for number in range(60):
+        for turns in (WEB, (tls_hello("a.b"), server_flight()), (b"SSH-2.0-a\r\n" + bytes(40),) * 2):
+            connection = wire.connect(number, CLIENT, SERVER, chance.choice((53, 80, 443)))
+            for side, data in enumerate(turns):
+                damaged = bytes(chance.randrange(256) if chance.random() < 0.02 else byte for byte in data)
+                connection.say(side, damaged[: chance.randrange(20, 2000)], 60)
+    wire.frames = [frame for frame in wire.frames if chance.random() > 0.02]
+    others = [
+        'ja3.hash; content:"0";',
+        'tls.cert_issuer; content:"=";',
+        'ssh.hassh; content:"0";',
+        'ipv4.hdr; content:"E";',
+    ]
+    assert {3, 11} <= set(sids(wire, *numbered([*ON_WEB, *others])))
+
+
+def test_past_the_depth_packets_are_inspected_one_by_one():
+    wire = talk(b"-" * STREAM_DEPTH + b"." * 3000 + b"evil", port=7)
+    matches, limits = run(wire, rule('content:"evil";'))
+    assert (len(matches), limits) == (1, {"rule_streams_past_depth": 1})
+
+
+@pytest.mark.parametrize(
+    ("body", "memory", "limit"), [(200_000, 1 << 30, "rule_bodies_cut"), (9000, 4000, "rule_messages_cut_for_memory")]
+)
+def test_the_start_of_a_long_body_is_inspected_and_the_cut_counted(body, memory, limit, monkeypatch):
+    monkeypatch.setattr(inspector, "MOST_HELD_BYTES", memory)
+    matches, limits = run(talk(http_request("a"), http_response(b"MZ" + bytes(body))), rule('file.data; content:"MZ";'))
+    assert (len(matches), limits) == (1, {limit: 1})
+
+
+def test_a_full_table_forgets_the_longest_unused():
+    table = Table(2)
+    for key in "abac":
+        table.put(key, 0)
+    assert (list(table), table.evicted) == (["a", "c"], 1)
