@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from epitope.cli import accounts, blocklist, demo, incidents, models, serve, signatures, state, suppress, traffic
+from epitope.cli import accounts, blocklist, demo, host, incidents, models, serve, signatures, state, suppress, traffic
 
 app = typer.Typer(
     no_args_is_help=True,
@@ -49,6 +49,7 @@ for command in (
     blocklist.blocklist,
 ):
     app.command()(command)
+app.add_typer(host.app, name="host")
 app.add_typer(signatures.app, name="signatures")
 app.add_typer(suppress.app, name="suppress")
 app.add_typer(accounts.app, name="accounts")

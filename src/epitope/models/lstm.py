@@ -11,6 +11,7 @@ from epitope.models.data import Array, Data
 from epitope.models.hmm import NO_SEQUENCES
 from epitope.models.neighbours import squared_distances
 from epitope.models.scaling import Scaling
+from epitope.models.sequences import SequenceModel, Sequences, places_in_sequences
 from epitope.models.storage import Stored
 
 LONGEST_MEMORY, WARM_UP = 256, 16
@@ -67,9 +68,24 @@ class Recurrent(Stored):
         return read_out[:, np.insert(np.ones(len(symbols), bool), before, False)]
 
 
-def places_in_sequences(starts: Array) -> Array:
-    numbers = np.arange(len(starts))
-    return numbers - np.maximum.accumulate(numbers * starts)
+@dataclass(frozen=True)
+class NextSymbol(SequenceModel):
+    """A sequence's mean surprise or, if attacks were known, its mean log-odds of being one."""
+
+    network: Recurrent
+    knows_attacks: bool
+
+    @classmethod
+    def learn(cls, sequences: Sequences, attack: Array, shape: Shape, seed: int) -> Self:
+        count, marks = int(sequences.symbols.max()) + 2, np.repeat(attack, sequences.lengths)
+        return cls(Recurrent.learn(sequences.symbols, sequences.starts, marks, count, shape, seed), bool(attack.any()))
+
+    def score(self, sequences: Sequences) -> Array:
+        return sequences.means(self.blame(sequences))
+
+    def blame(self, sequences: Sequences) -> Array:
+        symbols = sequences.symbols.clip(max=self.network.symbols - 1)  # the last stands for any that is new
+        return self.network.read(symbols, sequences.starts)[int(self.knows_attacks)]
 
 
 def trailing_mean(values: Array, starts: Array, count: int) -> Array:
