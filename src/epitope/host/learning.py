@@ -16,7 +16,7 @@ from epitope.models.base import Run
 from epitope.models.calibration import threshold_for
 from epitope.models.data import Array
 from epitope.models.lstm import NextSymbol, Shape
-from epitope.models.ngrams import CountForest, GramWeights, NearestSequence
+from epitope.models.ngrams import NearestSequence, PresenceForest, PresenceMachine
 from epitope.models.sequences import Sequences
 from epitope.wording import counted, listed
 
@@ -32,8 +32,8 @@ def _ngrams(sequences: Sequences, attack: Array, seed: int) -> Panel:
     nearest = NearestSequence.learn(sequences.take(~attack), seed)
     if not attack.any():
         return Panel([nearest], [1.0])
-    informed = [kind.learn(sequences, attack, seed) for kind in (GramWeights, CountForest)]
-    return Panel([nearest, *informed], [1.0, 0.1, 0.15])
+    informed = [kind.learn(sequences, attack, seed) for kind in (PresenceMachine, PresenceForest)]
+    return Panel([nearest, *informed], [1.0, 0.4, 0.15])
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,6 @@ from typing import Self
 import numpy as np
 from scipy import sparse
 
-from epitope.models.base import without_warnings
 from epitope.models.data import Array, Data
 from epitope.models.forests import from_scikit
 from epitope.models.sequences import ANY_GROUP, Bag, SequenceModel, Sequences
@@ -17,6 +16,7 @@ MOST_EXAMPLES = 2000
 # Order, power and weight. Which symbols occur at all tells more than how often, and dilutes less.
 VIEWS = ((1, 0.0, 2 / 3), (3, 0.5, 1 / 3))
 STRANGER = 0.8  # what is left of the likeness to another group's sequence
+SHARPNESS = 4.0
 LEAST_VOTE = 0.01
 
 
@@ -68,37 +68,54 @@ class NearestSequence(SequenceModel):
         return blame
 
 
-@dataclass(frozen=True)
-class GramWeights(SequenceModel):
-    """Logistic regression on 1- to 3-grams. It gives the log-odds of an attack."""
+def _presence(sequences: Sequences) -> list[Bag]:
+    return [Bag.of(sequences, order, 0.0) for order in (1, 2)]
 
-    bags: list[Bag]
-    weights: list[Array]
+
+def _side_by_side(bags: list[Bag], sequences: Sequences) -> sparse.csr_array:
+    return sparse.hstack([bag(sequences) for bag in bags], "csr") / np.sqrt(len(bags))
+
+
+@dataclass(frozen=True)
+class PresenceMachine(SequenceModel):
+    """A support vector machine on which symbols and pairs occur. It gives about 1 for an attack, and -1 for none."""
+
+    support: Sequences
+    weights: Array
     bias: float
 
     @classmethod
     def learn(cls, sequences: Sequences, attack: Array, seed: int) -> Self:
-        from sklearn.linear_model import LogisticRegression
+        from sklearn.svm import SVC
 
-        bags = [Bag.of(sequences, order, power) for order, power in ((1, 0.0), (1, 0.5), (2, 0.5), (3, 0.5))]
-        with without_warnings():
-            fitted = LogisticRegression(C=30, solver="liblinear", random_state=seed)
-            fitted.fit(sparse.hstack([bag(sequences) for bag in bags], "csr"), attack)
-        weights = np.split(fitted.coef_[0].astype(np.float32), np.cumsum([len(bag.keys) for bag in bags[:-1]]))
-        return cls(bags, weights, float(fitted.intercept_[0]))
+        # Between unit vectors, the radial kernel is a function of the dot product.
+        fitted = SVC(C=3, gamma=SHARPNESS / 2).fit(_side_by_side(_presence(sequences), sequences), attack)
+        return cls(sequences.take(fitted.support_), fitted.dual_coef_.toarray()[0], float(fitted.intercept_[0]))
+
+    @cached_property
+    def _view(self) -> tuple[list[Bag], sparse.csr_array]:
+        bags = _presence(self.support)
+        return bags, _side_by_side(bags, self.support).T.tocsr()
+
+    def _pulls(self, sequences: Sequences) -> Array:
+        bags, support = self._view
+        return np.exp(SHARPNESS * ((_side_by_side(bags, sequences) @ support).toarray() - 1)) * self.weights
 
     def score(self, sequences: Sequences) -> Array:
-        parts = [bag(sequences) @ weights for bag, weights in zip(self.bags, self.weights, strict=True)]
-        return np.sum(parts, 0) + self.bias
+        return self._pulls(sequences).sum(1) + self.bias
 
     def blame(self, sequences: Sequences) -> Array:
-        pairs = zip(self.bags, self.weights, strict=True)
-        return np.sum([bag.at_each_symbol(sequences, weights) for bag, weights in pairs], 0)
+        """The score's slope along each n-gram."""
+        (bags, support), blames = self._view, []
+        for number, pulls in enumerate(self._pulls(sequences)):
+            own, slopes = sequences.take(np.array([number])), np.split(support @ pulls, [len(bags[0].keys)])
+            blames.append(sum(bag.at_each_symbol(own, each) for bag, each in zip(bags, slopes, strict=True)))
+        return SHARPNESS * np.concatenate(blames)
 
 
 @dataclass(frozen=True)
-class CountForest(SequenceModel):
-    """Extremely randomised trees (Geurts et al., 2006) on each symbol's count. It gives the log-odds of an attack."""
+class PresenceForest(SequenceModel):
+    """Extremely randomised trees (Geurts et al., 2006) on which symbols occur. It gives the log-odds of an attack."""
 
     bag: Bag
     trees: Trees
@@ -107,7 +124,7 @@ class CountForest(SequenceModel):
     def learn(cls, sequences: Sequences, attack: Array, seed: int) -> Self:
         from sklearn.ensemble import ExtraTreesClassifier
 
-        bag = Bag.of(sequences, 1, 0.5)
+        bag = Bag.of(sequences, 1, 0.0)
         fitted = ExtraTreesClassifier(100, random_state=seed).fit(bag(sequences).astype(np.float32).toarray(), attack)
         return cls(bag, from_scikit(fitted, 2))
 

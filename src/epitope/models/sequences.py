@@ -107,5 +107,5 @@ class SequenceModel(Stored, ABC):
         """Higher is worse."""
 
     def blame(self, sequences: Sequences) -> Array:
-        """How much each symbol speaks for an attack, in nats."""
+        """How much each symbol speaks for an attack."""
         return np.zeros(len(sequences.symbols))
