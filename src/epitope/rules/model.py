@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple
 
 from epitope.rules.matching import Amount, Match, Scope, Step, chained
-from epitope.rules.ranges import Bounds, holds
+from epitope.rules.ranges import ALL_ADDRESSES, Bounds, holds, without
 from epitope.rules.syntax import RuleError, integer
 
 if TYPE_CHECKING:
@@ -132,6 +132,9 @@ class Rule:
 
     def amount(self, text: str) -> Amount:
         return text.strip() if text.strip() in self.extracted else integer(text)
+
+    def leave_out(self, addresses: Bounds) -> None:
+        self.ends = [each._replace(src=without(each.src, addresses, ALL_ADDRESSES)) for each in self.ends]
 
     def require_app(self, app: str) -> None:
         if self.app not in (None, app):

@@ -6,7 +6,7 @@ from epitope.rules.keywords import KEYWORDS
 from epitope.rules.keywords.content import Content
 from epitope.rules.keywords.flow import APP_SPELLINGS
 from epitope.rules.model import PAYLOAD, Ends, Rule, Section
-from epitope.rules.ranges import ALL_ADDRESSES, IPV4, Variables, outside, without
+from epitope.rules.ranges import OTHER_FAMILY, Variables
 from epitope.rules.screen.records import APP_NUMBERS
 from epitope.rules.syntax import RuleError, split_rule
 
@@ -20,7 +20,6 @@ TRANSPORTS = {
     "icmpv6": frozenset((ICMPV6,)),
     **dict.fromkeys(("ip", "pkthdr", "ip4", "ipv4", "ip6", "ipv6")),
 }
-LEFT_OUT = {"ip4": outside(IPV4, ALL_ADDRESSES), "ipv4": outside(IPV4, ALL_ADDRESSES), "ip6": IPV4, "ipv6": IPV4}
 
 
 def _from_header(words: list[str], variables: Variables) -> Rule:
@@ -32,11 +31,10 @@ def _from_header(words: list[str], variables: Variables) -> Rule:
         raise RuleError(f"the protocol {protocol[:30]} is not supported")
     if arrow not in ("->", "<>"):
         raise RuleError(f"the direction {arrow[:30]} is not supported")
-    sources, targets = variables.addresses(src), variables.addresses(dest)
-    if protocol in LEFT_OUT:
-        sources, targets = (without(each, LEFT_OUT[protocol], ALL_ADDRESSES) for each in (sources, targets))
-    ends = Ends(sources, variables.ports(src_port), targets, variables.ports(dest_port))
-    return Rule(
+    ends = Ends(
+        variables.addresses(src), variables.ports(src_port), variables.addresses(dest), variables.ports(dest_port)
+    )
+    rule = Rule(
         action.lower(),
         [ends, ends.turned()] if arrow == "<>" and ends != ends.turned() else [ends],
         TRANSPORTS.get(protocol),
@@ -45,6 +43,9 @@ def _from_header(words: list[str], variables: Variables) -> Rule:
         on_stream=protocol == "tcp-stream",
         once_each_way=not variables.excludes(src) and not variables.excludes(dest),
     )
+    if protocol in OTHER_FAMILY:
+        rule.leave_out(OTHER_FAMILY[protocol])
+    return rule
 
 
 def _joined(sections: list[Section]) -> list[Section]:

@@ -10,6 +10,7 @@ from epitope.rules.syntax import RuleError, integer, negation, split_outside_bra
 Bounds = tuple[int, ...]
 ALL_PORTS, ALL_ADDRESSES = (0, 1 << 16), (0, 1 << 128)
 IPV4 = (0xFFFF << 32, 0x10000 << 32)
+OTHER_FAMILY = dict.fromkeys(("ip4", "ipv4"), (0, *IPV4, 1 << 128)) | dict.fromkeys(("ip6", "ipv6"), IPV4)
 MOST_NESTED = 32
 
 _AT_HOME = ("HTTP", "SMTP", "SQL", "DNS", "TELNET", "DC")

@@ -127,5 +127,11 @@ class Http(Parser):
         buffers, body, own.buffers, own.body = own.buffers, bytes(own.body[:LONGEST_BODY]), {}, bytearray()
         if body:
             self.tools.limits["rule_bodies_cut"] += len(body) == LONGEST_BODY
+            is_file = side or buffers["http.method"][0] in (b"POST", b"PUT")
             payload: Buffers = {"payload": (buffers["payload"][0] + body,)}
-            yield Message("http", side, LATE, buffers | read_body(body, side, own.headers, own.path) | payload)
+            yield Message(
+                "http",
+                side,
+                LATE,
+                buffers | read_body(body, side, own.headers, own.path if is_file else None) | payload,
+            )

@@ -33,14 +33,17 @@ def _uploads(body: bytes, boundary: bytes) -> list[tuple[bytes, bytes]]:
     return [(name, content.removesuffix(b"\r\n")) for head, _, content in parts if (name := _file_name(head))]
 
 
-def read_body(body: bytes, side: int, headers: Headers, path: bytes) -> Buffers:
+def read_body(body: bytes, side: int, headers: Headers, path: bytes | None) -> Buffers:
+    """`path` names the body as a file, if it counts as one."""
+
     def header(name: bytes) -> bytes:
         return headers.get(name, (b"", b""))[1]
 
     for coding in header(b"content-encoding").lower().split(b",")[:MOST_LAYERS]:
         body = _inflated(body) if b"gzip" in coding or b"deflate" in coding else body
     form = not side and _BOUNDARY.match(header(b"content-type"))
-    files = _uploads(body, form[1]) if form else [(_file_name(header(b"content-disposition")) or path, body)]
+    whole = [] if path is None else [(_file_name(header(b"content-disposition")) or path, body)]
+    files = _uploads(body, form[1]) if form else whole
     return {
         "http.response_body" if side else "http.request_body": (body,),
         "file.name": [name for name, _ in files],

@@ -2,7 +2,9 @@
 
 import operator
 from collections.abc import Callable, Hashable
+from functools import partial
 
+from epitope.rules.keywords.comparisons import SIGNS
 from epitope.rules.memory import Memory, Subject, tracked
 from epitope.rules.model import Rule
 from epitope.rules.syntax import RuleError, allow_only, arguments, integer, labelled
@@ -10,13 +12,12 @@ from epitope.rules.syntax import RuleError, allow_only, arguments, integer, labe
 TESTS, CHANGES = ("isset", "isnotset"), ("set", "unset", "toggle")
 XBITS_TRACKS = {"ip_src": "by_src", "ip_dst": "by_dst", "ip_pair": "by_both"}
 XBITS_SECONDS, HOSTBITS_SECONDS = 30, 300
-COMPARISONS = {"==": operator.eq, "!=": operator.ne, "<": operator.lt, ">": operator.gt}
-COMPARISONS |= {"<=": operator.le, ">=": operator.ge}
+COMPARISONS = {**SIGNS, "==": operator.eq, "!=": operator.ne}
 ASSIGNMENTS: dict[str, Callable[[int, int], int]] = {"=": lambda _, new: new, "+": operator.add, "-": operator.sub}
 
 
-def _noalert(rule: Rule, value: str) -> None:
-    rule.alerts = False
+def _alerting(alerts: bool, rule: Rule, value: str) -> None:
+    rule.alerts = alerts
 
 
 def _command(rule: Rule, value: str) -> tuple[str, str, list[str]]:
@@ -112,5 +113,6 @@ KEYWORDS: dict[str, Callable[[Rule, str], None]] = {
     "flowint": _flowint,
     "xbits": _xbits,
     "hostbits": _hostbits,
-    "noalert": _noalert,
+    "noalert": partial(_alerting, False),
+    "alert": partial(_alerting, True),
 }

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal
 
+from epitope.rules.keywords.comparisons import SIGNS
 from epitope.rules.matching import Amount, Check, Move, Scope
 from epitope.rules.model import Rule
 from epitope.rules.syntax import RuleError, allow_only, arguments, integer, labelled, negation
@@ -18,12 +19,9 @@ NUMERALS = {base: re.compile(rb"\s*\+?(%b)" % digits) for base, digits in DIGITS
 LONGEST_NUMERAL = 23
 Operator = Callable[[int, int], int]
 COMPARISONS: dict[str, Operator] = {
-    "<": operator.lt,
-    ">": operator.gt,
+    **SIGNS,
     "=": operator.eq,
     "": operator.eq,
-    "<=": operator.le,
-    ">=": operator.ge,
     "&": operator.and_,
     "^": operator.xor,
 }

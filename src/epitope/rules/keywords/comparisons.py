@@ -1,12 +1,14 @@
 """The one way that keywords compare a number: `5`, `!5`, `>=5`, `1<>9` or `1-9`."""
 
+import operator
 import re
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from epitope.rules.syntax import RuleError, integer
 
 LARGEST = (1 << 63) - 1
+SIGNS: dict[str, Callable[[Any, Any], Any]] = {"<": operator.lt, ">": operator.gt, "<=": operator.le, ">=": operator.ge}
 _SIGNED = re.compile(r"(!=|<=|>=|[!<>=]|)\s*(.*)", re.DOTALL)
 
 

@@ -8,6 +8,7 @@ from epitope.capture.packets import TCP
 from epitope.rules.keywords.comparisons import LARGEST, Span, span_of
 from epitope.rules.model import Rule, Test
 from epitope.rules.protocol_numbers import PROTOCOLS
+from epitope.rules.ranges import OTHER_FAMILY
 from epitope.rules.screen.records import Field
 from epitope.rules.syntax import RuleError, arguments, integer, negation
 
@@ -43,7 +44,7 @@ COMPARED = {
 def _add(rule: Rule, field: Field, span: Span, mask: int = LARGEST) -> None:
     rule.tests.append(Test(field, field, mask, *span))
     rule.on_packets |= field != Field.AGE
-    rule.once_each_way &= field in (Field.PROTO, Field.SAME_IP)
+    rule.once_each_way &= field == Field.PROTO
 
 
 def _compare(field: Field, rule: Rule, value: str) -> None:
@@ -90,6 +91,12 @@ def _ip_proto(rule: Rule, value: str) -> None:
         rule.protos = frozenset((rule.tests[-1].low,))
 
 
+def _l3_proto(rule: Rule, value: str) -> None:
+    if value.lower() not in OTHER_FAMILY:
+        raise RuleError("it must be ipv4 or ipv6")
+    rule.leave_out(OTHER_FAMILY[value.lower()])
+
+
 def _sameip(rule: Rule, value: str) -> None:
     _add(rule, Field.SAME_IP, Span(1, 1))
 
@@ -111,6 +118,7 @@ KEYWORDS: dict[str, Callable[[Rule, str], None]] = {
     "tos": _tos,
     "ipopts": _ipopts,
     "ip_proto": _ip_proto,
+    "l3_proto": _l3_proto,
     "sameip": _sameip,
     "stream_size": _stream_size,
 }

@@ -1,5 +1,6 @@
 """How long a buffer is: `bsize`, `urilen` and `isdataat`."""
 
+import re
 from collections.abc import Callable
 
 from epitope.rules.keywords.comparisons import span_of
@@ -7,9 +8,11 @@ from epitope.rules.matching import Check, Scope
 from epitope.rules.model import Rule, Section
 from epitope.rules.syntax import RuleError, allow_only, arguments, labelled, negation
 
+UNITS = {"k": 10, "m": 20, "g": 30}
+
 
 def _length(text: str) -> Check:
-    span = span_of(text)
+    span = span_of(re.sub(r"(?i)(\d+)\s*([kmg])i?b", lambda size: str(int(size[1]) << UNITS[size[2].lower()]), text))
     return Check(lambda data, at, scope: span.holds(len(data)))
 
 

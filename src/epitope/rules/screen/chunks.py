@@ -32,9 +32,10 @@ def new_view(screen: Record, watch: Record, slot: int, side: int, traits: int) -
         fields[field] = -1
     fields[Field.PROTO.value], fields[Field.AGE.value] = flow.proto, (watch.micros - watch.start) // 1_000_000
     fields[Field.SAME_IP.value] = flow.src[0] == flow.dest[0] and flow.src[1] == flow.dest[1]
-    if flow.proto == TCP:  # the SYN counts as a byte
-        fields[Field.CLIENT_BYTES.value] = watch.halves[watch.client].size + 1
-        fields[Field.SERVER_BYTES.value] = watch.halves[1 - watch.client].size + 1
+    if flow.proto == TCP:  # a SYN and a FIN each count as a byte
+        client, server = watch.halves[watch.client], watch.halves[1 - watch.client]
+        fields[Field.CLIENT_BYTES.value] = client.size + client.seen + client.closed
+        fields[Field.SERVER_BYTES.value] = server.size + server.seen + server.closed
     return screen.view_count - 1
 
 

@@ -40,10 +40,10 @@ FAILED = len(App)  # both ends have spoken, in no protocol that is known
 _NAMED = (App.HTTP, App.DNS, App.TLS, App.QUIC, App.SSH, App.FTP, App.SMTP, App.DHCP, App.NTP, App.SMB, App.RDP)
 APP_NUMBERS = {app.name.lower(): app.value for app in (*_NAMED, App.TELNET)} | {"failed": FAILED}
 
-# A view's traits. The first five say which rules it is for.
+# A view's traits. The first six say which rules it is for.
 FOR_PACKET_RULES, FOR_STREAM_RULES, IS_CHUNK, FIRST_THIS_WAY, APP_JUST_KNOWN = 1, 2, 4, 8, 16
-TO_CLIENT, ESTABLISHED, HAS_PAYLOAD = 32, 64, 128
-TRAITS = 256
+LEFT_OPEN, TO_CLIENT, ESTABLISHED, HAS_PAYLOAD = 32, 64, 128, 256
+TRAITS = 512
 # News for the protocol parsers.
 TO_PARSE, AFTER_GAP, SIDE_CLOSED, FLOW_OVER = 1, 2, 4, 8
 
@@ -63,7 +63,7 @@ VIEW = record(
     transport_at="i4",
     at="i4",
     end="i4",
-    traits="u1",
+    traits="u2",
     news="u1",
     app="u1",
     fields=("i8", FIELDS),
@@ -101,6 +101,7 @@ WATCH = record(
     app="u1",
     known_app="u1",  # once the bytes that showed it are acknowledged
     client="u1",
+    opened="?",
     established="?",
     encrypted="?",
 )
@@ -139,7 +140,7 @@ ENTRY = record(
     same_hash="i4",  # the next entry with such a gram, plus one
     last_view="i8",
 )
-GRAM, HASH_BITS = 4, 16
+GRAM, HASH_BITS, CHAIN_SHIFT = 4, 20, 4  # a hash has a bit of its own, and shares a chain with 15 others
 TEST = record(field="i8", other="i8", mask="i8", low="i8", high="i8", negated="?")
 NEEDLE = record(at="i4", size="i4", start="i4", end="i4", nocase="?")
 BY_TRAITS, BY_PROTO, BY_APP, BY_SRC_PORT, BY_DEST_PORT = range(5)

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from numba.cpython.unsafe.numbers import trailing_zeros
 
-from epitope.kernels.jit import Bytes, Record, Records, entry_kernel, kernel
+from epitope.kernels.jit import Bytes, Record, Records, entry_kernel, hot_kernel, kernel
 from epitope.kernels.octets import find, le32, lower, u8
 from epitope.rules.screen import records as r
 from epitope.rules.screen.fields import passes
@@ -29,6 +29,7 @@ class Sieve(NamedTuple):
     src_bounds: Records  # an address's high and low words with their signs flipped, and the row from there on
     dest_bounds: Records
     unsought: Records  # the mask of the entries with no strong content
+    hashes: Records  # a bit for each gram's
     by_hash: Records  # the first entry with a gram of each hash, plus one
 
 
@@ -44,17 +45,19 @@ def _row_of(bounds: Records, address: Records) -> int:
     return bounds[first, 2]
 
 
-@kernel
+@hot_kernel
 def gram_hash(gram: int) -> int:
     """The same in any letter case."""
     return ((gram | 0x20202020) * 0x9E3779B1 & 0xFFFFFFFF) >> 32 - r.HASH_BITS
 
 
 @kernel
-def _next_gram(by_hash: Records, payload: Bytes, at: int) -> int:
-    while at <= len(payload) - r.GRAM and not by_hash[gram_hash(le32(payload, at))]:
-        at += 1
-    return at
+def _next_gram(hashes: Records, payload: Bytes, start: int) -> int:
+    for at in range(max(start, 0), len(payload) - r.GRAM + 1):
+        hashed = gram_hash(le32(payload, at))
+        if hashes[hashed >> 6] >> (hashed & 63) & 1:
+            return at
+    return len(payload)
 
 
 @kernel
@@ -106,7 +109,7 @@ def sift(screens: Records, sieve: Sieve, first: int, serial: int, pairs: Records
     `serial` numbers the screen's first view.
     """
     screen, count = screens[0], 0
-    entries, tests, needles, patterns, masks, table, src_bounds, dest_bounds, unsought, by_hash = sieve
+    entries, tests, needles, patterns, masks, table, src_bounds, dest_bounds, unsought, hashes, by_hash = sieve
     for index in range(first, screen.view_count):
         if count + len(entries) > len(pairs):
             return index, count
@@ -129,9 +132,9 @@ def sift(screens: Records, sieve: Sieve, first: int, serial: int, pairs: Records
                 if _might_match(entry, tests, needles, patterns, view, screen.data):
                     pairs[count, 0], pairs[count, 1], count = index, entry.rule, count + 1
         payload = screen.data[view.at : view.end]
-        at = _next_gram(by_hash, payload, 0)
-        while at <= len(payload) - r.GRAM:
-            place = by_hash[gram_hash(le32(payload, at))] - 1
+        at = _next_gram(hashes, payload, 0)
+        while at < len(payload):
+            place = by_hash[gram_hash(le32(payload, at)) >> r.CHAIN_SHIFT] - 1
             while place >= 0:
                 entry = entries[place]
                 if entry.last_view != serial + index and _stands_at(
@@ -142,5 +145,5 @@ def sift(screens: Records, sieve: Sieve, first: int, serial: int, pairs: Records
                     if is_allowed and _might_match(entry, tests, needles, patterns, view, screen.data):
                         pairs[count, 0], pairs[count, 1], count = index, entry.rule, count + 1
                 place = entry.same_hash - 1
-            at = _next_gram(by_hash, payload, at + 1)
+            at = _next_gram(hashes, payload, at + 1)
     return screen.view_count, count

@@ -54,7 +54,9 @@ def _gram(pattern: bytes, used: Counter[int]) -> tuple[int, int]:
     def cost(at: int) -> int:
         gram = pattern[at : at + r.GRAM].lower()
         return (
-            used[hashes[at]] - 2 * len(set(gram)) + sum(3 if byte in b"\0\xff" else byte in COMMONEST for byte in gram)
+            used[hashes[at]]
+            - 2 * len(set(gram))
+            + sum(3 if byte in b"\0\1\xff" else byte in COMMONEST for byte in gram)
         )
 
     places = range(min(len(pattern) - r.GRAM + 1, MOST_GRAMS))
@@ -74,6 +76,8 @@ def _accepts_traits(rule: Rule, traits: int) -> bool:
         wanted = r.APP_JUST_KNOWN
     else:
         wanted = r.FOR_STREAM_RULES * rule.on_stream | r.FOR_PACKET_RULES * (rule.on_packets or not has_payload)
+        # As in Suricata, a rule that asks only for a protocol is tried once more on a connection that was not closed.
+        wanted |= r.LEFT_OPEN if rule.app and not rule.sections and not rule.tests else 0
     return (
         traits & wanted != 0
         and int(traits & r.TO_CLIENT != 0) in rule.sides
@@ -140,7 +144,7 @@ def build_sieve(rules: dict[int, Rule]) -> Sieve:
     rows: list[tuple[int, ...]] = []
     tests: list[Any] = []
     needles: list[tuple[int, ...]] = []
-    patterns, by_hash, used = bytearray(), np.zeros(1 << r.HASH_BITS, np.int32), Counter[int]()
+    patterns, by_hash, used = bytearray(), np.zeros(1 << r.HASH_BITS - r.CHAIN_SHIFT, np.int32), Counter[int]()
     for place in places:
         rule, best, first_test, first_needle = rules[place], sought[place], len(tests), len(needles)
         tests += map(tuple, rule.tests)
@@ -150,9 +154,10 @@ def build_sieve(rules: dict[int, Rule]) -> Sieve:
         end_needle = len(needles) - bool(best)
         for _ in rule.ends:
             at, hashed = _gram(best.pattern, used) if best else (0, 0)
-            rows.append((place, first_test, len(tests), first_needle, end_needle, end_needle, at, by_hash[hashed], 0))
+            chain = hashed >> r.CHAIN_SHIFT
+            rows.append((place, first_test, len(tests), first_needle, end_needle, end_needle, at, by_hash[chain], 0))
             if best:
-                by_hash[hashed] = len(rows)
+                by_hash[chain] = len(rows)
     masks = _Masks([(rules[place], ends) for place in places for ends in rules[place].ends])
     by_part = [
         masks.by_value(_accepts_traits, r.TRAITS),
@@ -172,5 +177,6 @@ def build_sieve(rules: dict[int, Rule]) -> Sieve:
         np.stack(by_part),
         *addresses,
         _words([(1 << unsought) - 1], unsought)[0],
+        _words([sum(1 << hashed for hashed in used)], 1 << r.HASH_BITS)[0],
         by_hash,
     )

@@ -26,6 +26,10 @@ def _flush(screen: Record, watch: Record, slot: int, is_over: bool) -> None:
         drain(screen, watch, slot, side, True)
         cut(screen, watch, slot, side, screen.data[:0], 0)
     if is_over:
+        first, second = watch.halves[0], watch.halves[1]
+        if watch.ends.proto == TCP and not (first.closed and second.closed) and not (first.flags | second.flags) & RST:
+            for side in range(2):
+                new_view(screen, watch, slot, side, r.LEFT_OPEN)
         screen.views[new_view(screen, watch, slot, watch.client + 0, 0)].news = r.FLOW_OVER
 
 
@@ -77,8 +81,10 @@ def _follow(watch: Record, side: int, packet: Record, placement: Record) -> int:
     watch.app = app if app or not has_failed else r.FAILED
     if packet.proto != TCP:
         watch.known_app, watch.established = watch.app, other.seen
-    elif packet.flags & (SYN | ACK | RST) == ACK:  # the handshake's end, or a stream picked up in its middle
-        watch.established |= other.flags & SYN != 0 or not half.flags & SYN or half.flags & ACK != 0
+    else:  # from the packet after the handshake's end, or after the first of a stream picked up in its middle
+        watch.established = watch.opened
+        is_in_turn = other.flags & SYN != 0 or not half.flags & SYN or half.flags & ACK != 0
+        watch.opened |= is_in_turn and packet.flags & (SYN | ACK | RST) == ACK
     traits |= 0 if half.seen else r.FIRST_THIS_WAY
     traits |= r.APP_JUST_KNOWN if watch.known_app and half.spoke and not half.app_told else 0
     half.seen, half.flags = packet.proto in FLOWING, half.flags | packet.flags
@@ -115,6 +121,7 @@ def _view_carrier(screen: Record, watches: Records, packet: Record, placement: R
         ends.src_port, ends.dest_port = be16(ip, size), be16(ip, size + 2)
     watch.start = watch.micros = packet.micros
     watch.number = packet.number
+    traits |= r.FIRST_THIS_WAY if is_tunnel and ends.proto not in FLOWING else 0
     view = screen.views[new_view(screen, watch, 0, 0, traits)]
     read_ip(view.fields, ip, False)
     _add_bytes(screen, view, ip[:size], ip[size:end], ip[end : len(ip) if is_tunnel else end])
@@ -133,6 +140,8 @@ def _view_packet(screen: Record, watch: Record, packet: Record, placement: Recor
     transport = data[max(packet.at - transport_size(packet), 0) : packet.at]
     read_ip(view.fields, ip, is_whole)
     read_transport(view.fields, packet, transport)
+    if hidden:
+        view.fields[r.Field.PAYLOAD_SIZE.value] = -1
     size = ip_header_size(ip)
     if size == 40 and not is_whole:  # with its extension headers
         size = max(len(ip) - len(payload) - len(transport), size)
