@@ -1,12 +1,12 @@
 """Which rules are worth trying on a message."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import lru_cache
 
 from epitope.rules.apps.parser import Buffers
-from epitope.rules.compiled import COMMONPLACE, Group, RuleSet
+from epitope.rules.compiled import COMMONPLACE, Group
 from epitope.rules.matching import Scope
-from epitope.rules.model import Section
+from epitope.rules.model import Rule, Section
 
 # A network's clients and servers send the same few values in these again and again.
 RECURRING = (
@@ -34,16 +34,27 @@ def values_of(section: Section, buffers: Buffers, scope: Scope) -> Sequence[byte
     return buffers[section.key]
 
 
+Find = Callable[[bytes], list[int]]
+
+
+def _remembering(search: Find, key: str, rules: Mapping[int, Rule], scope: Scope) -> Find:
+    """A value that recurs is judged once, by all that each rule asks of its buffer."""
+
+    def fits(rule: Rule, value: bytes) -> bool:
+        scope.retries = 0
+        return bool(rule.extracted) or any(each.match(value, 0, scope) for each in rule.sections if each.key == key)
+
+    return lru_cache(MOST_REMEMBERED)(lambda value: [at for at in search(value) if fits(rules[at], value)])
+
+
 class Candidates:
-    def __init__(self, group: Group, rule_set: RuleSet, scope: Scope) -> None:
+    def __init__(self, group: Group, rules: Mapping[int, Rule], scope: Scope) -> None:
         self._always, self._scope = group.always, scope
-        self._searches: list[
-            tuple[str, Section | None, Callable[[bytes], list[int]], Callable[[bytes], list[int]]]
-        ] = []
+        self._searches: list[tuple[str, Section | None, Find, Find]] = []
         for key, place, patterns in group.searches:
-            section = next(each for each in rule_set.rule(place).sections if each.key == key)
-            recall = lru_cache(MOST_REMEMBERED)(patterns.within) if key.startswith(RECURRING) else patterns.within
-            self._searches.append((section.buffer, section if section.transforms else None, patterns.within, recall))
+            section, search = next(each for each in rules[place].sections if each.key == key), patterns.within
+            recall = _remembering(search, key, rules, scope) if key.startswith(RECURRING) else search
+            self._searches.append((section.buffer, section if section.transforms else None, search, recall))
 
     def of(self, buffers: Buffers) -> list[int]:
         """Their places, in order."""

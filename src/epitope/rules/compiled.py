@@ -10,7 +10,7 @@ from epitope.rules.buffers import BUFFERS, FILE_APPS, HEADER_BUFFERS
 from epitope.rules.keywords.content import Content
 from epitope.rules.model import Rule, Section
 from epitope.rules.parser import ACTIONS, parse_rule
-from epitope.rules.patterns import WEAK, Patterns, plain_contents, strength
+from epitope.rules.patterns import Patterns, plain_contents, strength
 from epitope.rules.ranges import Variables
 from epitope.rules.screen.records import APP_NUMBERS
 from epitope.rules.screen.runner import Plan
@@ -135,7 +135,7 @@ def _occasions(rule: Rule) -> Iterator[Occasion]:
 def _merit(choice: tuple[Section, Content]) -> tuple[bool, bool, int]:
     section, content = choice
     is_telling = not section.buffer.startswith(COMMONPLACE)
-    return content.fast and is_telling and strength(content) >= WEAK, is_telling, strength(content)
+    return content.fast and is_telling, is_telling, strength(content)
 
 
 def _groups(rules: dict[int, Rule]) -> dict[Occasion, Group]:

@@ -87,7 +87,7 @@ class Inspector:
         self.rule_set, self._rules = rule_set, _Rules(rule_set)
         self._tools.wanted = frozenset(rule_set.index.buffers)
         self._candidates = {
-            key: Candidates(group, rule_set, self._scope) for key, group in rule_set.index.groups.items()
+            key: Candidates(group, self._rules, self._scope) for key, group in rule_set.index.groups.items()
         }
 
     @property
@@ -178,7 +178,8 @@ class Inspector:
                 ):
                     for effect in rule.effects:
                         effect(memory, subject)
-                    matched.append(rule)
+                    if rule.alerts or rule.action == "pass":
+                        matched.append(rule)
         return matched
 
     def _conclude(
@@ -193,7 +194,7 @@ class Inspector:
         return [
             Alert(subject.index, subject.turned, rule, name)
             for rule, subject, name in matches
-            if rule.alerts and rule.action != "pass" and self._is_reported(rule, subject)
+            if rule.action != "pass" and self._is_reported(rule, subject)
         ]
 
     def _is_reported(self, rule: Rule, subject: _Subject) -> bool:

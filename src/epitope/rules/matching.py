@@ -52,7 +52,7 @@ class Check(Step):
 
     def before(self, rest: Match, retry: bool) -> Match:
         passes = self.passes
-        return lambda data, at, scope: passes(data, at, scope) and rest(data, at, scope)
+        return passes if rest is _matched else lambda data, at, scope: passes(data, at, scope) and rest(data, at, scope)
 
 
 @dataclass

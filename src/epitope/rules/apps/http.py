@@ -20,14 +20,16 @@ _HEAD_END = re.compile(rb"\n\r?\n")
 _BLANKS = re.compile(rb"\s*")
 _LENGTH, _CHUNK_SIZE = re.compile(rb"\d{1,18}"), re.compile(rb"\s*([0-9a-fA-F]{1,15})")
 ENOUGH_TO_TELL = 24
+PIECE_COST = 48  # the memory that a piece of a body takes beyond its bytes
 
 
 class _Side:
-    __slots__ = ("body", "buffers", "headers", "is_lost", "left", "path", "state")
+    __slots__ = ("body", "buffers", "headers", "is_lost", "left", "path", "size", "state")
 
     def __init__(self) -> None:
         self.state, self.left, self.path, self.is_lost = HEAD, 0, b"", False
-        self.body = bytearray()
+        self.body: list[bytes] = []
+        self.size = 0  # the memory that the body takes so far
         self.buffers: Buffers = {}  # of the message whose body is still to be inspected
         self.headers: Headers = {}
 
@@ -40,7 +42,7 @@ class Http(Parser):
 
     @property
     def held(self) -> int:
-        return len(self.rest[0]) + len(self.rest[1]) + len(self._sides[0].body) + len(self._sides[1].body)
+        return len(self.rest[0]) + len(self.rest[1]) + self._sides[0].size + self._sides[1].size
 
     def feed(self, side: int, data: bytes) -> Iterator[Message]:
         own, data, at = self._sides[side], self.rest[side] + data, 0
@@ -48,11 +50,12 @@ class Http(Parser):
             if own.state in (BODY, CHUNK):
                 size = min(own.left, len(data) - at)
                 if own.buffers:
-                    own.body += data[at : at + size]
+                    own.body.append(data[at : at + size])
+                    own.size += size + PIECE_COST
                 own.left, at = own.left - size, at + size
                 if not own.left:
                     own.state = HEAD if own.state == BODY else CHUNK_SIZE
-                if own.state == HEAD or len(own.body) >= LONGEST_BODY:
+                if own.state == HEAD or own.size >= LONGEST_BODY + PIECE_COST * len(own.body):
                     yield from self._end_body(side)
             elif own.state == HEAD:
                 at = self._find_start(side, data, at)
@@ -73,9 +76,10 @@ class Http(Parser):
 
     def interrupt(self, side: int) -> Iterator[Message]:
         own, rest = self._sides[side], self.rest[side]
-        if own.state == HEAD and _STARTS[side].match(rest) and not own.is_lost:
+        if rest and own.state == HEAD and _STARTS[side].match(rest) and not own.is_lost:
             yield self._begin(side, rest)
-        yield from self._end_body(side)
+        if own.buffers:
+            yield from self._end_body(side)
         self.rest[side], own.is_lost, own.state = b"", True, OPAQUE if own.state == OPAQUE else HEAD
 
     def _find_start(self, side: int, data: bytes, at: int) -> int:
@@ -101,12 +105,12 @@ class Http(Parser):
     def _begin(self, side: int, head: bytes) -> Message:
         own = self._sides[side]
         buffers, headers = read_head(head, side)
-        length = _LENGTH.search(headers[b"content-length"][1]) if b"content-length" in headers else None
-        is_chunked = b"transfer-encoding" in headers and b"chunked" in headers[b"transfer-encoding"][1].lower()
+        length = _LENGTH.search(headers[b"content-length"]) if b"content-length" in headers else None
+        is_chunked = b"transfer-encoding" in headers and b"chunked" in headers[b"transfer-encoding"].lower()
         own.left = int(length[0]) if length else UNTIL_CLOSE * side
         own.state = CHUNK_SIZE if is_chunked else BODY if own.left else HEAD
         if side:
-            self._answer(buffers.get("http.stat_code", [b""])[0])
+            self._answer(buffers["http.stat_code"][0])
         else:
             own.path = b"".join(buffers["http.uri"]).partition(b"?")[0][:LONGEST_PATH]
             self._requests.append((buffers["http.method"][0], own.path))
@@ -124,14 +128,12 @@ class Http(Parser):
 
     def _end_body(self, side: int) -> Iterator[Message]:
         own = self._sides[side]
-        buffers, body, own.buffers, own.body = own.buffers, bytes(own.body[:LONGEST_BODY]), {}, bytearray()
+        buffers, body = own.buffers, b"".join(own.body)[:LONGEST_BODY]
+        own.buffers, own.body, own.size = {}, [], 0
+        if len(body) == LONGEST_BODY:
+            self.tools.limits["rule_bodies_cut"] += 1
         if body:
-            self.tools.limits["rule_bodies_cut"] += len(body) == LONGEST_BODY
             is_file = side or buffers["http.method"][0] in (b"POST", b"PUT")
-            payload: Buffers = {"payload": (buffers["payload"][0] + body,)}
-            yield Message(
-                "http",
-                side,
-                LATE,
-                buffers | read_body(body, side, own.headers, own.path if is_file else None) | payload,
-            )
+            files = read_body(body, side, own.headers, own.path if is_file else None)
+            files["payload"] = (buffers["payload"][0] + body,)
+            yield Message("http", side, LATE, buffers | files)

@@ -36,16 +36,11 @@ def _uploads(body: bytes, boundary: bytes) -> list[tuple[bytes, bytes]]:
 def read_body(body: bytes, side: int, headers: Headers, path: bytes | None) -> Buffers:
     """`path` names the body as a file, if it counts as one."""
 
-    def header(name: bytes) -> bytes:
-        return headers.get(name, (b"", b""))[1]
-
-    for coding in header(b"content-encoding").lower().split(b",")[:MOST_LAYERS]:
-        body = _inflated(body) if b"gzip" in coding or b"deflate" in coding else body
-    form = not side and _BOUNDARY.match(header(b"content-type"))
-    whole = [] if path is None else [(_file_name(header(b"content-disposition")) or path, body)]
+    if b"content-encoding" in headers:
+        for coding in headers[b"content-encoding"].lower().split(b",")[:MOST_LAYERS]:
+            body = _inflated(body) if b"gzip" in coding or b"deflate" in coding else body
+    form = not side and _BOUNDARY.match(headers.get(b"content-type", b""))
+    whole = [] if path is None else [(_file_name(headers.get(b"content-disposition", b"")) or path, body)]
     files = _uploads(body, form[1]) if form else whole
-    return {
-        "http.response_body" if side else "http.request_body": (body,),
-        "file.name": [name for name, _ in files],
-        "file.data": [content for _, content in files],
-    }
+    names, contents = zip(*files, strict=True) if files else ((), ())
+    return {"http.response_body" if side else "http.request_body": (body,), "file.name": names, "file.data": contents}

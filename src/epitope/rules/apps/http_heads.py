@@ -1,11 +1,12 @@
 """The buffers of an HTTP head, raw and normalised."""
 
 import re
+from itertools import repeat
 
 from epitope.rules.apps.parser import Buffers
 from epitope.rules.decoding import from_percent
 
-Headers = dict[bytes, tuple[bytes, bytes]]  # by the name in lower case: the name as sent, and the value
+Headers = dict[bytes, bytes]  # by the name in lower case
 _SHARED = {
     b"connection": "http.connection",
     b"content-length": "http.content_len",
@@ -26,28 +27,31 @@ OWN_BUFFERS = (
 COOKIES, EACH_HEADER = (b"cookie", b"set-cookie"), ("http.request_header", "http.response_header")
 _ABSOLUTE = re.compile(rb"[A-Za-z][A-Za-z0-9+.-]*://(?:[^/?#@]*@)?([^/?#]*)")
 _PORT = re.compile(rb":[^:\]]*$")
-_TIDY = re.compile(rb"^([!-9;-~]++): ++(.*\S)\r\n", re.MULTILINE)
 _FOLD = re.compile(rb"\r?\n(?=[ \t])")
+_ABNORMAL = re.compile(rb"[%\\]|/[/.]|^\.")
+COLON = ord(":")
+_IN_NAMES = bytes(byte for byte in b"\r\n" + bytes(range(0x21, 0x7F)) if byte != COLON)
 
 
-def _headers(block: bytes) -> Headers:
-    """Repeated headers are joined with commas."""
-    pairs = _TIDY.findall(block)
-    headers: Headers = {pair[0].lower(): pair for pair in pairs}
-    if len(headers) == block.count(b"\n") - 1 and block.endswith(b"\n\r\n"):
-        return headers
-    headers = {}
-    for line in (_FOLD.sub(b"", block) if b"\n " in block or b"\n\t" in block else block).split(b"\n"):
+def _tidied(block: bytes) -> list[bytes]:
+    """Each header as `Name: value`. Folded lines are joined, and so are repeated headers, with commas."""
+    lines: dict[bytes, bytes] = {}
+    for line in filter(bytes.strip, _FOLD.sub(b"", block).split(b"\n")):
         name, colon, value = line.partition(b":")
-        if not colon and not line.strip():
-            continue
         name, value = (name.strip(), value.strip()) if colon else (b"", line.strip())
         key = name.lower()
-        if key not in headers:
-            headers[key] = name, value
+        if key not in lines:
+            lines[key] = name + b": " + value
         elif key != b"content-length":
-            headers[key] = headers[key][0], headers[key][1] + b", " + value
-    return headers
+            lines[key] += b", " + value
+    return list(lines.values())
+
+
+def _headers(lines: list[bytes]) -> tuple[bytes, Headers]:
+    """Their names, a line each, and their values."""
+    names, _, values = zip(*map(bytes.partition, lines, repeat(b": ")), strict=True) if lines else ((), (), ())
+    listed = b"\r\n".join(names)
+    return listed, dict(zip(listed.lower().split(b"\r\n"), values, strict=False))
 
 
 def normal_uri(uri: bytes) -> bytes:
@@ -69,38 +73,52 @@ def _request(line: bytes, headers: Headers) -> Buffers:
     method, target, *_ = *line.split(None, 1), b"", b""
     *before, protocol = target.rsplit(None, 1) or [b""]
     uri, protocol = (before[0], protocol) if before else (protocol, b"")
-    absolute = _ABSOLUTE.match(uri)
+    host, path = headers.get(b"host"), uri
+    if method == b"CONNECT":
+        host = _PORT.sub(b"", uri)
+    elif uri[:1] != b"/" and (absolute := _ABSOLUTE.match(uri)):
+        host, path = _PORT.sub(b"", absolute[1]), uri[absolute.end() :]
     buffers: Buffers = {
         "http.request_line": (line,),
         "http.method": (method,),
         "http.uri.raw": (uri,),
-        "http.uri": (normal_uri(uri[absolute.end() :] if absolute else uri),) if method != b"CONNECT" else (),
+        "http.uri": (normal_uri(path) if _ABNORMAL.search(path) else path,) if method != b"CONNECT" else (),
         "http.protocol": (protocol,) if protocol else (),
     }
-    if absolute or b"host" in headers or method == b"CONNECT":
-        host = _PORT.sub(b"", absolute[1] if absolute else uri) if absolute or method == b"CONNECT" else None
-        host = headers[b"host"][1] if host is None else host
-        buffers["http.host.raw"], buffers["http.host"] = (host,), (_PORT.sub(b"", host).lower().rstrip(b"."),)
+    if host is not None:
+        name = _PORT.sub(b"", host) if COLON in host else host
+        buffers["http.host.raw"], buffers["http.host"] = (host,), (name.lower().rstrip(b"."),)
     return buffers
 
 
 def _response(line: bytes) -> Buffers:
-    parts = zip(("http.protocol", "http.stat_code", "http.stat_msg"), line.split(None, 2), strict=False)
-    return {"http.response_line": (line,), **{name: (part,) for name, part in parts}}
+    protocol, code, text, *_ = *line.split(None, 2), b"", b"", b""
+    buffers: Buffers = {"http.response_line": (line,), "http.protocol": (protocol,), "http.stat_code": (code,)}
+    if text:
+        buffers["http.stat_msg"] = (text,)
+    return buffers
 
 
 def read_head(head: bytes, side: int) -> tuple[Buffers, Headers]:
     line, _, block = head.partition(b"\n")
-    line, headers = line.removesuffix(b"\r"), _headers(block)
+    line, lines = line.removesuffix(b"\r"), block.split(b"\r\n")[:-2]
+    names, headers = _headers(lines)
+    # Nearly every sender writes its headers just as they are normalised, and checking that is quicker.
+    is_tidy = len(headers) == len(lines) == block.count(b"\n") - 1 and block.endswith(b"\r\n\r\n")
+    values = list(headers.values())
+    if not is_tidy or not all(values) or names.translate(None, _IN_NAMES) or list(map(bytes.strip, values)) != values:
+        lines = _tidied(block)
+        names, headers = _headers(lines)
     buffers = _response(line) if side else _request(line, headers)
-    for key in OWN_BUFFERS[side].keys() & headers.keys():
-        buffers[OWN_BUFFERS[side][key]] = (headers[key][1],)
-    lines = buffers[EACH_HEADER[side]] = list(map(b": ".join, headers.values()))
-    shown = lines.copy()
+    for key, name in OWN_BUFFERS[side].items():
+        if key in headers:
+            buffers[name] = (headers[key],)
+    shown = every = b"\r\n".join([*lines, b""])
     if COOKIES[side] in headers:
-        del shown[list(headers).index(COOKIES[side])]
-    buffers["http.header"] = (b"\r\n".join([*shown, b""]),)
-    buffers["http.header_names"] = (b"\r\n".join([b"", *[name for name, _ in headers.values()], b"\r\n"]),)
-    buffers["http.start"] = (b"\r\n".join([line, *lines, b"\r\n"]),)
+        at = list(headers).index(COOKIES[side])
+        shown = b"\r\n".join([*lines[:at], *lines[at + 1 :], b""])
+    buffers["http.header"], buffers[EACH_HEADER[side]] = (shown,), lines
+    buffers["http.header_names"] = (b"\r\n%b\r\n\r\n" % names if lines else b"\r\n\r\n",)
+    buffers["http.start"] = (b"%b\r\n%b\r\n" % (line, every),)
     buffers["http.header.raw"], buffers["payload"] = (block,), (head,)
     return buffers, headers

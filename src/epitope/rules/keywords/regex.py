@@ -61,7 +61,8 @@ class Regex:
     def find(self, data: bytes, start: int, scope: Scope) -> Any:
         """A match; None if there is none; False at a limit."""
         try:
-            self._compiled.jit_compile()
+            if not self._compiled.jit:
+                self._compiled.jit_compile()
             return self._find(data, start)
         except pcre2.LibraryError:
             scope.regex_limits += 1
