@@ -52,9 +52,10 @@ class Candidates:
         self._always, self._scope = group.always, scope
         self._searches: list[tuple[str, Section | None, Find, Find]] = []
         for key, place, patterns in group.searches:
-            section, search = next(each for each in rules[place].sections if each.key == key), patterns.within
+            transformed = next((each for each in rules[place].sections if each.transforms and each.key == key), None)
+            search = patterns.within
             recall = _remembering(search, key, rules, scope) if key.startswith(RECURRING) else search
-            self._searches.append((section.buffer, section if section.transforms else None, search, recall))
+            self._searches.append((transformed.buffer if transformed else key, transformed, search, recall))
 
     def of(self, buffers: Buffers) -> list[int]:
         """Their places, in order."""

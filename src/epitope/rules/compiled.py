@@ -2,13 +2,15 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from epitope.rules.apps import PARSERS
-from epitope.rules.buffers import BUFFERS, FILE_APPS, HEADER_BUFFERS
+from epitope.rules.apps.http_heads import PARTS_OF_HEAD, WHOLE_HEAD
+from epitope.rules.apps.parser import Occasion
+from epitope.rules.buffers import BUFFERS, EARLY, FILE_APPS, HEADER_BUFFERS
 from epitope.rules.keywords.content import Content
-from epitope.rules.model import Rule, Section
+from epitope.rules.model import PAYLOAD, Rule, Section
 from epitope.rules.parser import ACTIONS, parse_rule
 from epitope.rules.patterns import Patterns, plain_contents, strength
 from epitope.rules.ranges import Variables
@@ -18,7 +20,6 @@ from epitope.rules.screen.tables import accepts_app, build_sieve
 from epitope.rules.syntax import RuleError, Statement, statements
 from epitope.rules.tuning import TUNING_FILES, Text, Tuning
 
-Occasion = tuple[str, int, int]  # a message's protocol, side and phase
 # Most messages have the same few values in these, so a match there says little.
 COMMONPLACE = ("http.method", "http.stat_code", "http.stat_msg", "http.protocol", "http.connection", "http.accept")
 
@@ -37,7 +38,7 @@ class Search(NamedTuple):
     """The patterns for one buffer under one list of transforms. A pattern's number is its rule's place."""
 
     key: str
-    example: int  # a rule that has this buffer
+    example: int  # a rule that has these transforms
     patterns: Patterns
 
 
@@ -138,6 +139,13 @@ def _merit(choice: tuple[Section, Content]) -> tuple[bool, bool, int]:
     return content.fast and is_telling, is_telling, strength(content)
 
 
+def _where_to_seek(occasion: Occasion, section: Section, content: Content) -> tuple[str, Content]:
+    """A search costs more than the bytes it covers, so the buffers that are parts of an HTTP head share one."""
+    if section.key in PARTS_OF_HEAD and (section.key != PAYLOAD or occasion[::2] == ("http", EARLY)):
+        return WHOLE_HEAD, replace(content, depth=None, endswith=False)
+    return "file.data" if section.key == "http.response_body" else section.key, content
+
+
 def _groups(rules: dict[int, Rule]) -> dict[Occasion, Group]:
     groups: dict[Occasion, Group] = defaultdict(Group)
     sought: dict[tuple[Occasion, str], dict[int, Content]] = defaultdict(dict)
@@ -146,7 +154,8 @@ def _groups(rules: dict[int, Rule]) -> dict[Occasion, Group]:
         best = max(choices, key=_merit, default=None)
         for occasion in _occasions(rule):
             if best:
-                sought[occasion, best[0].key][place] = best[1]
+                key, content = _where_to_seek(occasion, *best)
+                sought[occasion, key][place] = content
             else:
                 groups[occasion].always.append(place)
     for (occasion, key), patterns in sought.items():

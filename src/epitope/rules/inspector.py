@@ -2,7 +2,8 @@
 
 import struct
 from collections.abc import Iterable
-from typing import Any, NamedTuple
+from itertools import count
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -21,6 +22,7 @@ from epitope.rules.screen.fields import passes
 from epitope.rules.screen.runner import Selection
 
 MOST_HELD_BYTES = 256 << 20  # of unfinished messages, in all flows together
+_ENDS, VIEW_BYTES = struct.Struct("=8x4Q2H"), r.VIEW.itemsize  # how a view starts
 TRANSPORT_HEADERS = {TCP: "tcp.hdr", UDP: "udp.hdr", ICMP: "icmpv4.hdr", ICMPV6: "icmpv6.hdr"}
 NAMING_BUFFERS = {"http": "http.host", "dns": "dns.query", "tls": "tls.sni"}
 
@@ -44,18 +46,22 @@ class _Flow:
 class _Subject:
     """One view, or a message that it completed."""
 
-    __slots__ = ("_ends", "index", "turned", "variables", "views")
+    __slots__ = ("_bytes", "_ends", "index", "turned", "variables", "views")
 
-    def __init__(self, views: Records, index: int, turned: bool, variables: dict[str, int]) -> None:
-        self.views, self.index, self.turned, self.variables = views, index, turned, variables
+    def __init__(self, views: Records) -> None:
+        self.views, self._bytes = views, views.view(np.uint8).data
+
+    def at(self, index: int, turned: bool, flow: _Flow) -> Self:
+        self.index, self.turned, self.variables = index, turned, flow.variables
         self._ends: tuple[int, int, int, int] | None = None
+        return self
 
     @property
     def ends(self) -> tuple[int, int, int, int]:
         if not self._ends:
-            words = struct.unpack_from("=8x4Q2H", self.views.view(np.uint8).data, self.index * r.VIEW.itemsize)
-            src, dest = (words[0] << 64 | words[1], words[4]), (words[2] << 64 | words[3], words[5])
-            self._ends = (*dest, *src) if self.turned else (*src, *dest)
+            high, low, other_high, other_low, port, other_port = _ENDS.unpack_from(self._bytes, self.index * VIEW_BYTES)
+            src, dest = high << 64 | low, other_high << 64 | other_low
+            self._ends = (dest, other_port, src, port) if self.turned else (src, port, dest, other_port)
         return self._ends
 
     @property
@@ -102,33 +108,34 @@ class Inspector:
     def inspect(self, selection: Selection) -> list[Alert]:
         views, data, candidates, ends = selection
         columns = [views[name].tolist() for name in ("slot", "at", "end", "traits", "news", "app")]
-        flows, first = self._flows, 0
+        flows, groups, subject, first = self._flows, self._candidates, _Subject(views), 0
         alerts: list[Alert] = []
-        matches: list[tuple[Rule, _Subject, bytes | None]] = []
-        for index, (last, slot, at, end, traits, news, app) in enumerate(zip(ends, *columns, strict=True)):
-            places, first = candidates[first:last], last
-            flow = flows.pop(slot, None) if news & r.FLOW_OVER else flows.get(slot)
+        matches: list[tuple[Rule, bool, bytes | None]] = []
+        for index, last, slot, at, end, traits, news, app in zip(count(), ends, *columns, strict=False):
+            flow = flows.pop(slot, None) if news == r.FLOW_OVER else flows.get(slot)
+            if at == end and first == last and not news & r.AFTER_GAP and not (flow and flow.held):
+                continue
             if not flow:
-                if news & r.FLOW_OVER:
-                    continue
                 flow = flows.setdefault(slot, _Flow()) if slot else _Flow()
             payload = data[at:end]
-            if places and not flow.passed:
-                subject, buffers = _Subject(views, index, False, flow.variables), self._own_buffers(selection, index)
+            if first < last and not flow.passed:
+                buffers = self._own_buffers(selection, index)
                 buffers[PAYLOAD] = (payload,)
-                matches += [(rule, subject, None) for rule in self._matching(places, buffers, subject, None)]
+                for rule in self._matching(candidates[first:last], buffers, subject.at(index, False, flow), None):
+                    matches.append((rule, False, None))
             if news and (flow.parser or app in PARSERS):
                 side = traits & r.TO_CLIENT != 0
-                for message in self._parse(flow, app, side, payload, traits, news):
-                    group = self._candidates.get(message[:3])
-                    if group and not flow.passed and (places := group.of(message.buffers)):
-                        subject = _Subject(views, index, message.side != side, flow.variables)
-                        for rule in self._matching(places, message.buffers, subject, traits):
-                            names = message.buffers.get(NAMING_BUFFERS.get(message.app, ""))
-                            matches.append((rule, subject, names[0] if names else None))
+                for occasion, buffers in self._parse(flow, app, side, payload, traits, news):
+                    if occasion in groups and not flow.passed and (places := groups[occasion].of(buffers)):
+                        for rule in self._matching(
+                            places, buffers, subject.at(index, occasion[1] != side, flow), traits
+                        ):
+                            names = buffers.get(NAMING_BUFFERS.get(occasion[0], ""))
+                            matches.append((rule, subject.turned, names[0] if names else None))
             if matches:
-                alerts += self._conclude(matches, flow, (int(views["number"][index]), slot))
+                alerts += self._conclude(matches, subject, flow, (int(views["number"][index]), slot))
                 matches.clear()
+            first = last
         return alerts
 
     def _own_buffers(self, selection: Selection, index: int) -> Buffers:
@@ -144,8 +151,7 @@ class Inspector:
         if traits & r.FOR_PACKET_RULES:
             return parser.datagram(side, payload)
         messages = list(parser.interrupt(side)) if news & r.AFTER_GAP else []
-        if payload:
-            messages += parser.feed(side, payload)
+        messages += parser.feed(side, payload) if payload else ()
         if news & r.SIDE_CLOSED:
             messages += parser.interrupt(side)
         held = parser.held
@@ -173,9 +179,9 @@ class Inspector:
                 else:
                     break
             else:
-                if (traits is None or _fits(rule, subject, traits)) and all(
-                    holds(memory, subject) for holds in rule.conditions
-                ):
+                if traits is not None and not _fits(rule, subject, traits):
+                    continue
+                if not rule.conditions or all(holds(memory, subject) for holds in rule.conditions):
                     for effect in rule.effects:
                         effect(memory, subject)
                     if rule.alerts or rule.action == "pass":
@@ -183,18 +189,18 @@ class Inspector:
         return matched
 
     def _conclude(
-        self, matches: list[tuple[Rule, _Subject, bytes | None]], flow: _Flow, packet: tuple[int, int]
+        self, matches: list[tuple[Rule, bool, bytes | None]], subject: _Subject, flow: _Flow, packet: tuple[int, int]
     ) -> list[Alert]:
-        for rule, subject, _ in matches:
-            if rule.action == "pass" and self._is_reported(rule, subject):
+        for rule, turned, _ in matches:
+            if rule.action == "pass" and self._is_reported(rule, subject.at(subject.index, turned, flow)):
                 self._passed_packet = packet
                 flow.passed |= rule.passes_flow
         if flow.passed or packet == self._passed_packet:
             return []
         return [
-            Alert(subject.index, subject.turned, rule, name)
-            for rule, subject, name in matches
-            if rule.action != "pass" and self._is_reported(rule, subject)
+            Alert(subject.index, turned, rule, name)
+            for rule, turned, name in matches
+            if rule.action != "pass" and self._is_reported(rule, subject.at(subject.index, turned, flow))
         ]
 
     def _is_reported(self, rule: Rule, subject: _Subject) -> bool:
@@ -217,4 +223,4 @@ def _fits(rule: Rule, subject: _Subject, traits: int) -> bool:
         fields: Any = subject.views["fields"][subject.index]
         if (rule.protos and fields[r.Field.PROTO] not in rule.protos) or not all(passes(t, fields) for t in rule.tests):
             return False
-    return any(ends.hold(*subject.ends) for ends in rule.ends)
+    return rule.ends[0].hold(*subject.ends) or (len(rule.ends) > 1 and rule.ends[1].hold(*subject.ends))

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 
 from epitope.protocols.dns import HEADER, LONGEST_NAME, POINTER
-from epitope.rules.apps.parser import Message, Parser
+from epitope.rules.apps.parser import Buffers, Message, Parser
 from epitope.rules.buffers import EARLY
 
 MOST_QUESTIONS = 16
@@ -25,7 +25,7 @@ def _name(data: bytes, at: int) -> tuple[bytes, int]:
 
 class Dns(Parser):
     def datagram(self, side: int, data: bytes) -> Iterable[Message]:
-        if len(data) < HEADER:
+        if len(data) < HEADER or (side and "dns.opcode" not in self.tools.wanted):
             return ()
         names, at = [], HEADER
         try:
@@ -35,8 +35,8 @@ class Dns(Parser):
                 at += 4
         except IndexError:
             return ()
-        buffers = {"dns.query": names, "dns.opcode": [b"%d" % (data[2] >> 3 & 15)], "payload": [data]}
-        return (Message("dns", side, EARLY, dict(buffers)),)
+        buffers: Buffers = {"dns.query": names, "dns.opcode": [b"%d" % (data[2] >> 3 & 15)], "payload": [data]}
+        return ((("dns", side, EARLY), buffers),)
 
     def feed(self, side: int, data: bytes) -> Iterator[Message]:
         data, at = self.rest[side] + data, 0

@@ -115,7 +115,7 @@ class Http(Parser):
             own.path = b"".join(buffers["http.uri"]).partition(b"?")[0][:LONGEST_PATH]
             self._requests.append((buffers["http.method"][0], own.path))
         own.buffers, own.headers = (buffers, headers) if own.state not in (HEAD, OPAQUE) else ({}, {})
-        return Message("http", side, EARLY, buffers)
+        return (("http", side, EARLY), buffers)
 
     def _answer(self, status: bytes) -> None:
         own, is_interim = self._sides[1], status.startswith(b"1")
@@ -136,4 +136,4 @@ class Http(Parser):
             is_file = side or buffers["http.method"][0] in (b"POST", b"PUT")
             files = read_body(body, side, own.headers, own.path if is_file else None)
             files["payload"] = (buffers["payload"][0] + body,)
-            yield Message("http", side, LATE, buffers | files)
+            yield (("http", side, LATE), buffers | files)

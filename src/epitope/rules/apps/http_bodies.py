@@ -1,14 +1,15 @@
 """The buffers of an HTTP body: decompressed, and split into the files that a form uploads."""
 
 import re
-import zlib
+
+from isal import isal_zlib as zlib
 
 from epitope.rules.apps.http_heads import Headers
 from epitope.rules.apps.parser import Buffers
 
 LONGEST_BODY = 100 * 1024
 MOST_LAYERS = 2
-WRAPPINGS = (zlib.MAX_WBITS | 32, -zlib.MAX_WBITS)  # with a gzip or zlib header, or with none
+WRAPPINGS = (zlib.MAX_WBITS | 16, zlib.MAX_WBITS, -zlib.MAX_WBITS)  # with a gzip header, a zlib header or none
 _BOUNDARY = re.compile(rb'multipart/.*boundary="?([^";\s]+)', re.IGNORECASE)
 _FILE_NAME = re.compile(rb'filename=(?:"([^"]*)|([^;\s]*))', re.IGNORECASE)
 

@@ -25,6 +25,9 @@ OWN_BUFFERS = (
     _SHARED | {b"set-cookie": "http.cookie", b"server": "http.server", b"location": "http.location"},
 )
 COOKIES, EACH_HEADER = (b"cookie", b"set-cookie"), ("http.request_header", "http.response_header")
+WHOLE_HEAD = "http.head"  # no rule names it; it holds each of these somewhere
+PARTS_OF_HEAD = {"payload", "http.start", "http.header", "http.header.raw", *EACH_HEADER, "http.uri.raw"}
+PARTS_OF_HEAD |= {"http.request_line", "http.response_line", "http.cookie", "http.referer", "http.location"}
 _ABSOLUTE = re.compile(rb"[A-Za-z][A-Za-z0-9+.-]*://(?:[^/?#@]*@)?([^/?#]*)")
 _PORT = re.compile(rb":[^:\]]*$")
 _FOLD = re.compile(rb"\r?\n(?=[ \t])")
@@ -119,6 +122,8 @@ def read_head(head: bytes, side: int) -> tuple[Buffers, Headers]:
         shown = b"\r\n".join([*lines[:at], *lines[at + 1 :], b""])
     buffers["http.header"], buffers[EACH_HEADER[side]] = (shown,), lines
     buffers["http.header_names"] = (b"\r\n%b\r\n\r\n" % names if lines else b"\r\n\r\n",)
-    buffers["http.start"] = (b"%b\r\n%b\r\n" % (line, every),)
+    start = b"%b\r\n%b\r\n" % (line, every)
+    buffers["http.start"] = (start,)
+    buffers[WHOLE_HEAD] = ((head if start == head else head + start) + (b"" if shown is every else shown),)
     buffers["http.header.raw"], buffers["payload"] = (block,), (head,)
     return buffers, headers

@@ -4,18 +4,12 @@ import hashlib
 from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
 from functools import cached_property
-from typing import NamedTuple
 
 from epitope.protocols.fingerprints import HelloReader
 
 Buffers = dict[str, Sequence[bytes]]
-
-
-class Message(NamedTuple):
-    app: str
-    side: int
-    phase: int
-    buffers: Buffers  # a late phase has the early one's too
+Occasion = tuple[str, int, int]  # a protocol, a side and a phase
+Message = tuple[Occasion, Buffers]  # a late phase has the early one's buffers too
 
 
 class Tools:

@@ -20,7 +20,7 @@ def _mail(text: bytes) -> Iterator[Message]:
         return
     contents = [content for part in parts if isinstance(content := part.get_payload(decode=True), bytes)]
     names = [str(part.get_filename()).encode(errors="replace") for part in parts]
-    yield Message("smtp", TO_SERVER, LATE, {"file.data": contents, "file.name": names, "payload": (text,)})
+    yield (("smtp", TO_SERVER, LATE), {"file.data": contents, "file.name": names, "payload": (text,)})
 
 
 class Smtp(Parser):

@@ -23,7 +23,7 @@ class Ssh(Parser):
         data = self.rest[side] + data
         if not self._banners[side] and (banner := _BANNER.search(data)):
             self._banners[side] = {"ssh.proto": (banner[1],), "ssh.software": (banner[2],), "payload": (banner[0],)}
-            yield Message("ssh", side, EARLY, self._banners[side])
+            yield (("ssh", side, EARLY), self._banners[side])
             data = data[banner.end() :]
         is_whole = bool(self._banners[side]) and len(data) >= max(4 + int.from_bytes(data[:4]), LISTS_AT)
         if is_whole and data[5] == KEXINIT:
@@ -33,6 +33,6 @@ class Ssh(Parser):
                 at += 4 + len(lists[-1])
             text = b";".join(lists[index + (side if index else 0)] for index in HASSH_LISTS)
             hassh = fingerprint("ssh.hassh.server" if side else "ssh.hassh", text)
-            yield Message("ssh", side, LATE, self._banners[side] | hassh)
+            yield (("ssh", side, LATE), self._banners[side] | hassh)
         self._done[side] = is_whole or len(data) > LARGEST_PACKET
         self.rest[side] = b"" if self._done[side] else data

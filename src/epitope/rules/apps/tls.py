@@ -66,7 +66,7 @@ class Tls(Parser):
         if len(data) > 4 and data[0] & 0x80 and data[2] == SSL2_HELLO and not self._hellos[side]:
             at = 2 + (int.from_bytes(data[:2]) & 0x7FFF)
             self._hellos[side] = {"tls.version": (b"%d" % 0x200,)}
-            yield Message("tls", side, EARLY, self._hellos[side])
+            yield (("tls", side, EARLY), self._hellos[side])
         while at + 5 <= len(data) and not self._done[side]:
             body, end = _vector(data, at + 3, 2)
             self._done[side] = data[at] not in (tls.HANDSHAKE, tls.ALERT)
@@ -91,10 +91,10 @@ class Tls(Parser):
     def _messages(self, side: int, kind: int, body: bytes, payload: bytes) -> Iterator[Message]:
         if kind in (tls.CLIENT_HELLO, tls.SERVER_HELLO) and "tls.random" not in self._hellos[side]:
             self._hellos[side] = self._client_hello(body) if kind == tls.CLIENT_HELLO else _server_hello(body)
-            yield Message("tls", side, EARLY, self._hellos[side] | {"payload": (payload,)})
+            yield (("tls", side, EARLY), self._hellos[side] | {"payload": (payload,)})
         elif kind == tls.CERTIFICATE and (chain := list(_chain(body))):
             whole: Buffers = {"tls.certs": chain, "tls.cert_chain_len": (b"%d" % len(chain),), "payload": (payload,)}
-            yield Message("tls", side, LATE, self._hellos[side] | whole | certificate_buffers(chain[0]))
+            yield (("tls", side, LATE), self._hellos[side] | whole | certificate_buffers(chain[0]))
 
     def _client_hello(self, hello: bytes) -> Buffers:
         at = _vector(hello, _vector(hello, _vector(hello, RANDOM_END, 1)[1], 2)[1], 1)[1]

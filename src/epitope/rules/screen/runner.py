@@ -10,8 +10,8 @@ from epitope.capture.packets import FRAME, PACKET, Outcome, PacketBatch
 from epitope.flows.records import PLACEMENT, SHARDS
 from epitope.flows.tracker import shard_slots
 from epitope.kernels.jit import Records, sparse_zeros
-from epitope.rules.screen.records import PAIR_ROOM, SCREEN, WATCH
-from epitope.rules.screen.sieve import Sieve, sift
+from epitope.rules.screen.records import PAIR_ROOM, SCREEN, VIEW, WATCH
+from epitope.rules.screen.sieve import Sieve, keep_wanted, sift
 from epitope.rules.screen.views import make_views
 from epitope.settings import FlowSettings
 
@@ -72,16 +72,12 @@ class Screen:
 
     def _select(self) -> Selection:
         state = self._state[0]
-        views, data = state["views"][: state["view_count"]], state["data"][: state["used"]].tobytes()
-        parts, first = [np.empty(0, np.int64)], 0
-        while first < len(views):
+        total, parts, first = int(state["view_count"]), [np.empty(0, np.int64)], 0
+        while first < total:
             first, count = sift(self._state, self._sieve, first, self._serial, self._pairs)
             parts.append(self._pairs[:count, 0] << 32 | self._pairs[:count, 1])
-        pairs, wanted = np.unique(np.concatenate(parts)), views["news"] != 0
-        wanted[pairs >> 32] = True
-        picked = np.flatnonzero(wanted)
-        copies = views.view(np.uint8).reshape(-1, views.itemsize)[picked].ravel().view(views.dtype)
-        self._serial += len(views)
-        state["view_count"] = state["used"] = 0
-        ends = np.searchsorted(pairs >> 32, picked, "right")
-        return Selection(copies, data, (pairs & 0xFFFFFFFF).tolist(), ends.tolist())
+        pairs, ends = np.unique(np.concatenate(parts)), np.empty(total, np.int64)
+        count, size = keep_wanted(self._state, pairs, ends)
+        self._serial += total
+        views = state["views"][:count].view(np.uint8).copy().view(VIEW)
+        return Selection(views, state["data"][:size].tobytes(), (pairs & 0xFFFFFFFF).tolist(), ends[:count].tolist())

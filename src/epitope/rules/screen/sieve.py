@@ -12,7 +12,7 @@ from typing import NamedTuple
 from numba.cpython.unsafe.numbers import trailing_zeros
 
 from epitope.kernels.jit import Bytes, Record, Records, entry_kernel, hot_kernel, kernel
-from epitope.kernels.octets import find, le32, lower, u8
+from epitope.kernels.octets import copy, find, le32, lower, u8
 from epitope.rules.screen import records as r
 from epitope.rules.screen.fields import passes
 
@@ -147,3 +147,26 @@ def sift(screens: Records, sieve: Sieve, first: int, serial: int, pairs: Records
                 place = entry.same_hash - 1
             at = _next_gram(hashes, payload, at + 1)
     return screen.view_count, count
+
+
+@entry_kernel
+def keep_wanted(screens: Records, pairs: Records, ends: Records) -> tuple[int, int]:
+    """Empty the screen, leaving at its front the views that have news or candidates. Returns their count and bytes.
+
+    `pairs` is sorted, each a view above a rule. `ends` gets the end of each kept view's pairs.
+    """
+    screen, count, size, pair = screens[0], 0, 0, 0
+    for index in range(screen.view_count):
+        view, first = screen.views[index], pair
+        while pair < len(pairs) and pairs[pair] >> 32 == index:
+            pair += 1
+        if view.news or pair > first:
+            copy(screen.data, size, screen.data[view.ip_at : view.end])
+            moved = view.ip_at - size
+            view.ip_at, view.transport_at, view.at = size, view.transport_at - moved, view.at - moved
+            size = view.end = view.end - moved
+            if count < index:
+                screen.views[count] = view
+            ends[count], count = pair, count + 1
+    screen.view_count = screen.used = 0
+    return count, size
