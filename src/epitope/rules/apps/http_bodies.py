@@ -1,6 +1,7 @@
 """The buffers of an HTTP body: decompressed, and split into the files that a form uploads."""
 
 import re
+from typing import Any
 
 from isal import isal_zlib as zlib
 
@@ -10,6 +11,7 @@ from epitope.rules.apps.parser import Buffers
 LONGEST_BODY = 100 * 1024
 MOST_LAYERS = 2
 WRAPPINGS = (zlib.MAX_WBITS | 16, zlib.MAX_WBITS, -zlib.MAX_WBITS)  # with a gzip header, a zlib header or none
+DAMAGE: Any = zlib.error  # the library mistypes it
 _BOUNDARY = re.compile(rb'multipart/.*boundary="?([^";\s]+)', re.IGNORECASE)
 _FILE_NAME = re.compile(rb'filename=(?:"([^"]*)|([^;\s]*))', re.IGNORECASE)
 
@@ -19,7 +21,7 @@ def _inflated(body: bytes) -> bytes:
     for wrapping in WRAPPINGS:
         try:
             return zlib.decompressobj(wrapping).decompress(body, LONGEST_BODY)
-        except zlib.error:
+        except DAMAGE:
             continue
     return body
 
