@@ -165,6 +165,7 @@ def test_a_published_archive_is_learned_part_by_part(tmp_path, options):
 def test_the_commands_use_the_state_and_keep_text_as_text(normal, tmp_path):
     assert "make one with `epitope host learn`" in run("host", "score", normal, status=2)
     assert "Programs: admin and served" in run("host", "learn", normal)
+    assert (tmp_path / "default-state").stat().st_mode & 0o077 == 0
     log = as_audit(BREAK_IN, exe=b"/=cmd()\x1b[2J".hex().upper())
     said = run("host", "score", "-", "--out", tmp_path / "s.csv", stdin=log.encode())
     assert "with 1 alarm" in said and "\x1b" not in said

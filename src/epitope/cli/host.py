@@ -9,6 +9,7 @@ import epitope
 from epitope.cli.console import complain, progress_bar, say, step_display
 from epitope.cli.models import Seed
 from epitope.cli.options import StateFolder
+from epitope.files import naming_errors
 from epitope.wording import counted, listed
 
 if TYPE_CHECKING:
@@ -22,7 +23,10 @@ MOST_SHOWN = 10
 def _state_model(state: Path | None) -> Path:
     from epitope.host.model import STATE_FILE
 
-    return epitope.State(state).folder / STATE_FILE
+    folder = epitope.State(state).folder
+    with naming_errors(folder):
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    return folder / STATE_FILE
 
 
 def _report(account: "Account") -> None:
