@@ -5,7 +5,9 @@ import pytest
 import epitope
 from epitope.detect.defences.coverage import Defences
 from epitope.detect.defences.firewall import Connection
+from epitope.kernels import caches
 from epitope.rules.ranges import address_span
+from epitope.sources import indicator_lists
 from epitope.synthetic.payloads import dns_query, http_request, http_response, tls_hello
 from epitope.synthetic.wire import Wire, tcp
 from tests.rules.running import rule
@@ -54,7 +56,7 @@ MISP = [
         f"# a list\n{BAD} ; why\n\n*.evil.test\nnonsense",
         "203.0.0.0/16\n203.0.1.0/24\nhxxp://EVIL[.]test/\nhttp://web.test/one/page",
         f"0.0.0.0 evil.test\n{BAD}:443",
-        f'reporter,ioc,note\nweb.test,{BAD},"a, b"\nweb.test,"evil.test",c',
+        f'reporter,ioc,note\nweb.test,{BAD},"a,\nb"\nweb.test,"evil.test",c',
         f"2024-01-01;{BAD}\n2024-01-01;evil.test",
         {"type": "bundle", "objects": STIX},
         {"response": [{"Event": {"Object": [{"Attribute": MISP}]}}]},
@@ -79,6 +81,19 @@ def test_lists_work_on_flow_files_and_listed_strangers_stay_low(write, tmp_path)
     found = epitope.scan(tmp_path / "flows.csv", indicators=write("evil.test\n198.51.100.0/24"))
     assert [(each.severity, each.actors) for each in found.incidents] == [("high", [CLIENT]), ("low", ["198.51.100.1"])]
     assert found.samples[found.incidents[0].id]["dns_name"].to_list() == ["a.b.evil.test"]
+
+
+def test_a_cached_list_gives_the_same_matches_and_warnings(write, tmp_path, monkeypatch, caplog):
+    monkeypatch.setattr(caches, "private_cache", lambda name: tmp_path / "cache")
+    (tmp_path / "cache").mkdir()
+    listed = write("\n".join(["nonsense", BAD, *(f"name{number}.test" for number in range(10_000))]))
+    first = incidents(browsing(), indicators=listed)
+    (stored,) = tmp_path.glob("cache/*")
+    stored.write_bytes(stored.read_bytes()[:999])
+    assert incidents(browsing(), indicators=listed) == first
+    monkeypatch.delattr(indicator_lists, "read_list")
+    assert incidents(browsing(), indicators=listed) == first
+    assert (matched(first), caplog.text.count("such as nonsense")) == ([("address", 1)], 3)
 
 
 @pytest.mark.parametrize(("text", "cause"), [("just words", "no addresses"), ('{"objects": [', "cannot be read")])

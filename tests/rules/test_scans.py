@@ -12,6 +12,7 @@ from typer.testing import CliRunner
 import epitope
 from epitope.api.rules import load_rules, update_rules
 from epitope.cli.rules import app
+from epitope.kernels import caches
 from epitope.rules import cache
 from epitope.synthetic.payloads import http_request, http_response
 from epitope.synthetic.wire import Wire
@@ -109,10 +110,11 @@ def test_bad_files_are_named(name, content, cause, tmp_path):
 
 
 def test_the_cache_gives_the_same_incidents_and_survives_damage(rules, tmp_path, monkeypatch):
-    monkeypatch.setattr(cache, "WORTH_KEEPING", 0)
-    monkeypatch.setattr(cache, "private_cache", lambda name: tmp_path)
+    monkeypatch.setattr(caches, "WORTH_KEEPING", 0)
+    monkeypatch.setattr(caches, "private_cache", lambda name: tmp_path / "cache")
+    (tmp_path / "cache").mkdir()
     first = incidents(calls(), rules=rules)
-    (stored,) = tmp_path.glob("*.npz")
+    (stored,) = tmp_path.glob("cache/*")
     stored.write_bytes(stored.read_bytes()[:999])
     assert incidents(calls(), rules=rules) == first
     monkeypatch.delattr(cache.RuleSet, "_compile")

@@ -27,18 +27,28 @@ SEVERITIES = {"address": Severity.HIGH, "domain": Severity.HIGH, "fingerprint": 
 MOST_LABELS = 12
 
 
+def lookup_table(entries: pl.DataFrame) -> pl.DataFrame:
+    """Addresses in order, then names by hash. `entries` has `value`, `list`, and addresses' `first` and `last`."""
+    rows = entries.lazy().select("first", "last", indicator="value", list="list")
+    # Networks may nest, so each start carries the entry that reaches furthest from there.
+    furthest = pl.when(col("last") == col("last").cum_max()).then(col("indicator", "list")).forward_fill()
+    spans = rows.drop_nulls("first").sort("first", maintain_order=True).with_columns(furthest, col("last").cum_max())
+    names = rows.filter(col("first").is_null()).with_columns(first=_key(col("indicator")))
+    return pl.concat([spans, names.sort("first", maintain_order=True)]).collect().rechunk()
+
+
+def _key(name: pl.Expr) -> pl.Expr:
+    return name.hash().cast(pl.UInt128)
+
+
 class Indicators:
-    def __init__(self, entries: pl.DataFrame) -> None:
-        """`entries` has each one's `value`, `kind` and `list`, and an address's `first` and `last`."""
-        self._entries, rows = entries.select(indicator="value", list="list"), entries.with_row_index("row")
-        # Networks may nest, so each start carries the entry that reaches furthest from there.
-        furthest = pl.when(col("last") == col("last").cum_max()).then("row").forward_fill()
-        spans = rows.lazy().filter(col("kind") == "address").select("first", "last", "row").sort("first", "row")
-        names = rows.lazy().filter(col("kind") != "address").select(col("value").hash(), "row").sort("value", "row")
-        self._spans, self._names = pl.collect_all([spans.select("first", col("last").cum_max(), row=furthest), names])
+    def __init__(self, table: pl.DataFrame) -> None:
+        """`table` comes from `lookup_table`."""
+        addresses = table["last"].count()
+        self._spans, self._names = table[:addresses], table[addresses:]
 
     def __len__(self) -> int:
-        return len(self._entries)
+        return len(self._spans) + len(self._names)
 
     def hits(self, frames: Mapping[str, pl.DataFrame]) -> pl.DataFrame | None:
         found = [
@@ -67,7 +77,7 @@ class Indicators:
         after = self._spans["first"].search_sorted(numbers, "right").cast(pl.Int64)
         nearest = self._spans[(after - 1).clip(0)]
         inside = (after > 0) & (nearest["last"] >= numbers)
-        return self._entries[nearest["row"].filter(inside)].with_columns(values.filter(inside))
+        return nearest.select("indicator", "list").with_columns(values).filter(inside)
 
     def _named(self, values: pl.Series) -> pl.DataFrame:
         """A listed domain stands for all below it."""
@@ -78,13 +88,10 @@ class Indicators:
         longest = level.select(labels.list.len().max()).item() or 0
         parents = [level.with_columns(name=tail) for _, tail in zip(range(2, longest), tails, strict=False)]
         tried = pl.concat([level, *reversed(parents)])
-        places = self._names["value"].search_sorted(tried["name"].hash(), "left").clip(0, len(self._names) - 1)
-        nearest = tried.hstack(self._entries[self._names["row"].gather(places)])
-        return (
-            nearest.filter(col("name") == col("indicator"))
-            .unique("seen", keep="first")
-            .select(*self._entries.columns, "seen")
-        )
+        places = self._names["first"].search_sorted(tried.select(_key(col("name"))).to_series(), "left")
+        nearest = tried.hstack(self._names[places.clip(0, len(self._names) - 1)])
+        found = nearest.filter(col("name") == col("indicator")).unique("seen", keep="first")
+        return found.select("indicator", "list", "seen")
 
 
 _LISTED = Tally(

@@ -1,6 +1,5 @@
-"""Compiled rule sets in the user's cache folder, as arrays and JSON under a hash of all that shaped them."""
+"""Compiled rule sets in the user's cache folder, as arrays and JSON."""
 
-import hashlib
 import json
 import logging
 import zipfile
@@ -14,27 +13,14 @@ import numpy as np
 
 from epitope.errors import EpitopeError
 from epitope.files import replacing
-from epitope.kernels.jit import private_cache
+from epitope.kernels.caches import cache_file
 from epitope.rules.compiled import Group, Index, Refusal, RuleSet, Search
 from epitope.rules.patterns import Patterns
 from epitope.rules.screen.runner import Plan
 from epitope.rules.screen.sieve import Sieve
-from epitope.rules.syntax import raw
 from epitope.rules.tuning import Text
 
-MOST_KEPT = 8
-WORTH_KEEPING = 100_000  # characters of rules; fewer compile at once
-
 log = logging.getLogger(__name__)
-
-
-def _key(texts: Sequence[Text], variables: Mapping[str, str]) -> str:
-    package = Path(__file__).parent
-    code = [path.read_bytes() for path in [*sorted(package.rglob("*.py")), package.parent / "protocols/session.py"]]
-    shape = repr(
-        (version("hyperscan"), sorted(variables.items()), [(each.origin, len(each.content)) for each in texts])
-    )
-    return hashlib.sha256(b"".join([*code, shape.encode(), *(raw(each.content) for each in texts)])).hexdigest()[:32]
 
 
 def _save(index: Index, path: Path) -> None:
@@ -76,18 +62,15 @@ def _load(path: Path) -> Index:
 
 def compiled(texts: Sequence[Text], variables: Mapping[str, str]) -> RuleSet:
     """A cache that is damaged, or cannot be written, only costs time."""
-    folder = private_cache("rules") if sum(len(each.content) for each in texts) >= WORTH_KEEPING else None
-    if not folder:
+    package = Path(__file__).parent
+    code = [*package.rglob("*.py"), package.parent / "protocols/session.py"]
+    path = cache_file("rules", texts, code, (version("hyperscan"), sorted(variables.items())))
+    if not path:
         return RuleSet(texts, variables)
-    path = folder / f"{_key(texts, variables)}.npz"
     with suppress(OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile):
-        index = _load(path)
-        path.touch()
-        return RuleSet(texts, variables, index)
+        return RuleSet(texts, variables, _load(path))
     log.info("Compiling the rules. Later runs will reuse the result.")
     rules = RuleSet(texts, variables)
-    with suppress(EpitopeError, OSError):
+    with suppress(EpitopeError):
         _save(rules.index, path)
-        for old in sorted(folder.glob("*.npz"), key=lambda each: each.stat().st_mtime)[:-MOST_KEPT]:
-            old.unlink()
     return rules

@@ -24,7 +24,7 @@ class Transform(NamedTuple):
     apply: Callable[[bytes, Scope], bytes]
 
 
-@dataclass
+@dataclass(eq=False)
 class Section:
     """The conditions on one buffer."""
 

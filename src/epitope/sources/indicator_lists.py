@@ -83,6 +83,7 @@ def _known(values: list[str]) -> int:
 
 def _from_table(lines: pl.Series, separator: str) -> pl.Series:
     """The columns headed as indicators; or else the first that mostly holds them."""
+    lines = lines[lines.str.contains(separator, literal=True).arg_max() :]  # past any title
     sample = list(csv.reader(lines.head(SAMPLED_ROWS), delimiter=separator, skipinitialspace=True))
     counts = [_known([row[at] for row in sample if at < len(row)]) for at in range(len(sample[0]))]
     headed = [at for at, name in enumerate(sample[0]) if VALUE_HEADING.match(name.strip()) and counts[at]]
@@ -97,7 +98,8 @@ def _from_lines(text: str) -> pl.Series:
     lines = lines.filter(~lines.str.contains(r"^\s*(?:[#;!]|//|$)"))
     sample = lines.head(SAMPLED_ROWS).str.replace(r"\s[#;].*", "").to_list()
     for separator in SEPARATORS:
-        if sample and all(separator in line and not line.startswith(("0.0.0.0", "127.0.0.1")) for line in sample):
+        rows = sum(separator in line and not line.startswith(("0.0.0.0", "127.0.0.1")) for line in sample)
+        if 2 * rows > len(sample):
             return _from_table(lines, separator)
     wordy = lines.str.contains(r"[\s#;,]").arg_true()
     # A hosts file points each name at nowhere.
