@@ -1,6 +1,8 @@
 import gzip
 import io
 import json
+import subprocess
+import sys
 import tarfile
 from functools import partial
 from http.server import HTTPServer, SimpleHTTPRequestHandler
@@ -119,6 +121,13 @@ def test_the_cache_gives_the_same_incidents_and_survives_damage(rules, tmp_path,
     assert incidents(calls(), rules=rules) == first
     monkeypatch.delattr(cache.RuleSet, "_compile")
     assert incidents(calls(), rules=rules) == first
+
+
+def test_a_scan_without_rules_loads_none_of_the_engine(days):
+    code = "import sys, epitope; epitope.scan(sys.argv[1]); print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", code, days / "tuesday.pcap"], text=True).split()
+    assert "epitope.engine" in loaded
+    assert not {"hyperscan", "pcre2", "epitope.rules"} & set(loaded)
 
 
 def test_check_lists_refusals(rules):

@@ -6,15 +6,18 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from epitope.flows.tracker import FlowTracker
 from epitope.rules import inspector
 from epitope.rules.memory import Table
 from epitope.rules.screen.records import STREAM_DEPTH
 from epitope.settings import FlowSettings
+from epitope.sources.inspection import Inspection
+from epitope.sources.source import Source
 from epitope.synthetic.payloads import dns_query, http_request, http_response, tls_hello, tls_record
 from epitope.synthetic.wire import Wire
 from tests.protocols.dialogues import server_flight
-from tests.rules.running import datagrams, rule, run, sids, talk
-from tests.support import CLIENT, SERVER, flows
+from tests.rules.running import datagrams, rule, rule_set, run, sids, talk
+from tests.support import CLIENT, SERVER, flows, saved
 
 PAGE = gzip.compress(b"<p>a secret page</p>", mtime=0)
 UPLOAD = b'--b\r\nContent-Disposition: form-data; name="f"; filename="x.EXE"\r\n\r\nMZ\r\n--b--\r\n'
@@ -152,3 +155,22 @@ def test_a_full_table_forgets_the_longest_unused():
     for key in "abac":
         table.put(key, 0)
     assert (list(table), table.evicted) == (["a", "c"], 1)
+
+
+def test_rules_can_change_between_batches_and_keep_their_bits():
+    wire = talk(
+        http_request("a", "/first"), http_response(bytes(20_000)), http_request("a", "/second"), http_response()
+    )
+    old = rule_set(rule('http.uri; content:"first"; flowbits:set,seen; noalert;'))
+    new = rule_set(rule('http.uri; content:"second"; flowbits:isset,seen;', sid=2))
+    inspection, tracker = Inspection(old, FlowSettings()), FlowTracker(FlowSettings())
+
+    def items(paths):
+        for number, packets in enumerate(Source(paths, block_bytes=4096).packets()):
+            inspection.follow(new if number > 1 else old)
+            yield from inspection.track(tracker, packets)
+        yield from (*inspection.finish(), *tracker.finish())
+
+    with saved(wire) as paths:
+        batches = [each for each in inspection.judge(items(paths)) if hasattr(each, "frames")]
+    assert [each.frames["match"]["sid"].to_list() for each in batches] == [[2]]

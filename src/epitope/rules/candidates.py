@@ -21,7 +21,7 @@ RECURRING = (
     "tls.sni",
     "tls.cert_",
 )
-MOST_REMEMBERED, LONGEST_REMEMBERED = 2048, 512
+MOST_REMEMBERED, MOST_VERDICTS, LONGEST_REMEMBERED = 2048, 16, 512
 
 
 def values_of(section: Section, buffers: Buffers, scope: Scope) -> Sequence[bytes]:
@@ -37,12 +37,26 @@ def values_of(section: Section, buffers: Buffers, scope: Scope) -> Sequence[byte
 Find = Callable[[bytes], list[int]]
 
 
+def judge_of(section: Section, rule: Rule, scope: Scope) -> Callable[[bytes], bool]:
+    """Whether a value meets a section. The latest verdicts on a recurring buffer are remembered."""
+    match = section.match
+
+    def judge(value: bytes) -> bool:
+        scope.retries = 0
+        return match(value, 0, scope)
+
+    if rule.extracted or not section.key.startswith(RECURRING):
+        return judge
+    recall = lru_cache(MOST_VERDICTS)(judge)
+    return lambda value: judge(value) if len(value) > LONGEST_REMEMBERED else recall(value)
+
+
 def _remembering(search: Find, key: str, rules: Mapping[int, Rule], scope: Scope) -> Find:
-    """A value that recurs is judged once, by all that each rule asks of its buffer."""
+    """A value that recurs is searched once, and judged by all that each rule asks of its buffer."""
 
     def fits(rule: Rule, value: bytes) -> bool:
-        scope.retries = 0
-        return bool(rule.extracted) or any(each.match(value, 0, scope) for each in rule.sections if each.key == key)
+        own = (section for section in rule.sections if section.key == key and not rule.extracted)
+        return all(judge_of(section, rule, scope)(value) for section in own)
 
     return lru_cache(MOST_REMEMBERED)(lambda value: [at for at in search(value) if fits(rules[at], value)])
 

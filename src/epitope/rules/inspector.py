@@ -1,7 +1,7 @@
 """The verdict: each rule that the screen or a message's patterns put forward is tried in full."""
 
 import struct
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from itertools import count
 from typing import Any, NamedTuple, Self
 
@@ -11,12 +11,12 @@ from epitope.capture.packets import ICMP, ICMPV6, TCP, UDP
 from epitope.kernels.jit import Records
 from epitope.rules.apps import PARSERS
 from epitope.rules.apps.parser import Buffers, Message, Parser, Tools
-from epitope.rules.candidates import Candidates, values_of
+from epitope.rules.candidates import Candidates, judge_of, values_of
 from epitope.rules.compiled import RuleSet
 from epitope.rules.keywords.thresholds import lets_through
 from epitope.rules.matching import Scope
 from epitope.rules.memory import Memory
-from epitope.rules.model import PAYLOAD, Rule
+from epitope.rules.model import PAYLOAD, Rule, Section
 from epitope.rules.screen import records as r
 from epitope.rules.screen.fields import passes
 from epitope.rules.screen.runner import Selection
@@ -25,6 +25,7 @@ MOST_HELD_BYTES = 256 << 20  # of unfinished messages, in all flows together
 _ENDS, VIEW_BYTES = struct.Struct("=8x4Q2H"), r.VIEW.itemsize  # how a view starts
 TRANSPORT_HEADERS = {TCP: "tcp.hdr", UDP: "udp.hdr", ICMP: "icmpv4.hdr", ICMPV6: "icmpv6.hdr"}
 NAMING_BUFFERS = {"http": "http.host", "dns": "dns.query", "tls": "tls.sni"}
+Judge = tuple[Section, str, Callable[[bytes], bool]]  # with the section's key
 
 
 class Alert(NamedTuple):
@@ -91,6 +92,7 @@ class Inspector:
     def follow(self, rule_set: RuleSet) -> None:
         """Change the rules, and keep the flows, bits and thresholds."""
         self.rule_set, self._rules = rule_set, _Rules(rule_set)
+        self._judges: dict[int, list[Judge]] = {}
         self._tools.wanted = frozenset(rule_set.index.buffers)
         self._candidates = {
             key: Candidates(group, self._rules, self._scope) for key, group in rule_set.index.groups.items()
@@ -162,19 +164,23 @@ class Inspector:
         self._held, flow.held, flow.parser = self._held + held - flow.held, held, parser.successor or parser
         return messages
 
+    def _prepare(self, place: int) -> list[Judge]:
+        rule = self._rules[place]
+        judges = [(section, section.key, judge_of(section, rule, self._scope)) for section in rule.sections]
+        return self._judges.setdefault(place, judges)
+
     def _matching(self, places: list[int], buffers: Buffers, subject: _Subject, traits: int | None) -> list[Rule]:
         """`traits` is given for a message, whose header the screen has not judged."""
-        matched, rules, scope, memory = [], self._rules, self._scope, self._memory
+        matched, rules, judges, scope, memory = [], self._rules, self._judges, self._scope, self._memory
         for place in places:
             rule = rules[place]
             if rule.needs_flow_bits and not subject.variables:
                 continue
             if rule.on_validity:
                 _add_validity(buffers, subject.micros // 1_000_000)
-            for section in rule.sections:
-                scope.retries, match = 0, section.match
-                for value in buffers.get(section.key) or values_of(section, buffers, scope):
-                    if match(value, 0, scope):
+            for section, key, judge in judges.get(place) or self._prepare(place):
+                for value in buffers.get(key) or values_of(section, buffers, scope):
+                    if judge(value):
                         break
                 else:
                     break

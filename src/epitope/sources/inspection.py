@@ -22,6 +22,11 @@ class Inspection:
     def __init__(self, rules: RuleSet, settings: FlowSettings) -> None:
         self._screen, self._inspector = Screen(rules.index.plan, settings), Inspector(rules)
 
+    def follow(self, rules: RuleSet) -> None:
+        """Change the rules and keep all state. Every selection so far must have been judged."""
+        self._screen.follow(rules.index.plan)
+        self._inspector.follow(rules)
+
     @property
     def limits(self) -> dict[str, int]:
         return self._screen.limits | self._inspector.limits
