@@ -86,6 +86,7 @@ class Inspector:
     def __init__(self, rule_set: RuleSet) -> None:
         self._flows: dict[int, _Flow] = {}  # by slot, so no more than the flow table holds
         self._memory, self._scope, self._tools = Memory(), Scope(), Tools(())
+        self._for_datagrams = {app: parser(self._tools) for app, parser in PARSERS.items()}
         self._held, self._passed_packet = 0, (-1, 0)
         self.follow(rule_set)
 
@@ -149,9 +150,9 @@ class Inspector:
         return {name: (header,) for name, header in named.items() if header}
 
     def _parse(self, flow: _Flow, app: int, side: int, payload: bytes, traits: int, news: int) -> Iterable[Message]:
-        parser = flow.parser = flow.parser or PARSERS[app](self._tools)
         if traits & r.FOR_PACKET_RULES:
-            return parser.datagram(side, payload)
+            return self._for_datagrams[app].datagram(side, payload)
+        parser = flow.parser or PARSERS[app](self._tools)
         messages = list(parser.interrupt(side)) if news & r.AFTER_GAP else []
         messages += parser.feed(side, payload) if payload else ()
         if news & r.SIDE_CLOSED:

@@ -59,7 +59,7 @@ class Silence(NamedTuple):
 
 
 @dataclass
-class Selection:
+class RuleList:
     """The rules that a list names: by `sid` or `gid:sid`, `re:EXPRESSION`, or `group:FILE`."""
 
     sids: set[int]
@@ -90,7 +90,7 @@ class Tuning:
         self._classes = {name: (name, rank) for rank, names in PRIORITIES.items() for name in names.split()}
         self._thresholds: dict[tuple[int, int], Threshold] = {}
         self._silences: dict[tuple[int, int], list[Silence]] = {}
-        self._enabled, self._disabled = Selection(set(), [], []), Selection(set(), [], [])
+        self._enabled, self._disabled = RuleList(set(), [], []), RuleList(set(), [], [])
         readers = self._add_class, self._add_threshold, self._enabled.add, self._disabled.add
         for text in texts:
             for name, read in zip(TUNING_FILES, readers, strict=True):

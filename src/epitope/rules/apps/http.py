@@ -1,7 +1,6 @@
 """Where HTTP/1 messages and their bodies begin and end (RFC 9112)."""
 
 import re
-from collections import deque
 from collections.abc import Iterator
 
 from epitope.protocols.outbox import LONGEST_MESSAGE
@@ -20,16 +19,17 @@ _HEAD_END = re.compile(rb"\n\r?\n")
 _BLANKS = re.compile(rb"\s*")
 _LENGTH, _CHUNK_SIZE = re.compile(rb"\d{1,18}"), re.compile(rb"\s*([0-9a-fA-F]{1,15})")
 ENOUGH_TO_TELL = 24
+COPIES_OF_HEAD = 8
 PIECE_COST = 48  # the memory that a piece of a body takes beyond its bytes
 
 
 class _Side:
-    __slots__ = ("body", "buffers", "headers", "is_lost", "left", "path", "size", "state")
+    __slots__ = ("body", "buffers", "headers", "is_lost", "kept", "left", "path", "size", "state")
 
     def __init__(self) -> None:
         self.state, self.left, self.path, self.is_lost = HEAD, 0, b"", False
         self.body: list[bytes] = []
-        self.size = 0  # the memory that the body takes so far
+        self.size = self.kept = 0  # the bytes of the body so far; the memory of its head and pieces
         self.buffers: Buffers = {}  # of the message whose body is still to be inspected
         self.headers: Headers = {}
 
@@ -38,11 +38,12 @@ class Http(Parser):
     def __init__(self, tools: Tools) -> None:
         super().__init__(tools)
         self._sides = _Side(), _Side()
-        self._requests: deque[tuple[bytes, bytes]] = deque(maxlen=MOST_PIPELINED)  # method and path
+        self._requests: list[tuple[bytes, bytes]] = []  # method and path
 
     @property
     def held(self) -> int:
-        return len(self.rest[0]) + len(self.rest[1]) + self._sides[0].size + self._sides[1].size
+        asking, answering = self._sides
+        return len(self.rest[0]) + len(self.rest[1]) + asking.size + asking.kept + answering.size + answering.kept
 
     def feed(self, side: int, data: bytes) -> Iterator[Message]:
         own, data, at = self._sides[side], self.rest[side] + data, 0
@@ -51,11 +52,11 @@ class Http(Parser):
                 size = min(own.left, len(data) - at)
                 if own.buffers:
                     own.body.append(data[at : at + size])
-                    own.size += size + PIECE_COST
+                    own.size, own.kept = own.size + size, own.kept + PIECE_COST
                 own.left, at = own.left - size, at + size
                 if not own.left:
                     own.state = HEAD if own.state == BODY else CHUNK_SIZE
-                if own.state == HEAD or own.size >= LONGEST_BODY + PIECE_COST * len(own.body):
+                if own.state == HEAD or own.size >= LONGEST_BODY:
                     yield from self._end_body(side)
             elif own.state == HEAD:
                 at = self._find_start(side, data, at)
@@ -113,13 +114,15 @@ class Http(Parser):
             self._answer(buffers["http.stat_code"][0])
         else:
             own.path = b"".join(buffers["http.uri"]).partition(b"?")[0][:LONGEST_PATH]
-            self._requests.append((buffers["http.method"][0], own.path))
-        own.buffers, own.headers = (buffers, headers) if own.state not in (HEAD, OPAQUE) else ({}, {})
+            self._requests.append((buffers["http.method"][0][:ENOUGH_TO_TELL], own.path))
+            del self._requests[:-MOST_PIPELINED]
+        if own.state not in (HEAD, OPAQUE):
+            own.buffers, own.headers, own.kept = buffers, headers, COPIES_OF_HEAD * len(head)
         return (("http", side, EARLY), buffers)
 
     def _answer(self, status: bytes) -> None:
         own, is_interim = self._sides[1], status.startswith(b"1")
-        method, own.path = self._requests.popleft() if self._requests and not is_interim else (b"", b"")
+        method, own.path = self._requests.pop(0) if self._requests and not is_interim else (b"", b"")
         if status == b"101" or (method == b"CONNECT" and status.startswith(b"2")):
             own.state = self._sides[0].state = OPAQUE
             self.successor = Tls(self.tools) if method == b"CONNECT" else None
@@ -129,11 +132,12 @@ class Http(Parser):
     def _end_body(self, side: int) -> Iterator[Message]:
         own = self._sides[side]
         buffers, body = own.buffers, b"".join(own.body)[:LONGEST_BODY]
-        own.buffers, own.body, own.size = {}, [], 0
+        headers, own.buffers, own.headers, own.body = own.headers, {}, {}, []
+        own.size = own.kept = 0
         if len(body) == LONGEST_BODY:
             self.tools.limits["rule_bodies_cut"] += 1
         if body:
             is_file = side or buffers["http.method"][0] in (b"POST", b"PUT")
-            files = read_body(body, side, own.headers, own.path if is_file else None)
+            files = read_body(body, side, headers, own.path if is_file else None)
             files["payload"] = (buffers["payload"][0] + body,)
             yield (("http", side, LATE), buffers | files)

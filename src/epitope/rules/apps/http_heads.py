@@ -73,9 +73,7 @@ def normal_uri(uri: bytes) -> bytes:
 
 
 def _request(line: bytes, headers: Headers) -> Buffers:
-    method, target, *_ = *line.split(None, 1), b"", b""
-    *before, protocol = target.rsplit(None, 1) or [b""]
-    uri, protocol = (before[0], protocol) if before else (protocol, b"")
+    method, uri, protocol, *_ = *line.split(None, 2), b"", b"", b""
     host, path = headers.get(b"host"), uri
     if method == b"CONNECT":
         host = _PORT.sub(b"", uri)
@@ -90,7 +88,7 @@ def _request(line: bytes, headers: Headers) -> Buffers:
     }
     if host is not None:
         name = _PORT.sub(b"", host) if COLON in host else host
-        buffers["http.host.raw"], buffers["http.host"] = (host,), (name.lower().rstrip(b"."),)
+        buffers["http.host.raw"], buffers["http.host"] = (host,), (name.lower(),)
     return buffers
 
 

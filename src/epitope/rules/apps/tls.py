@@ -82,10 +82,12 @@ class Tls(Parser):
             yield from self._messages(side, handshake[at], body, data)
             at = end
         self._done[side] |= len(handshake) - at > LONGEST_HANDSHAKE
-        self.rest[side], self._handshakes[side] = (b"", b"") if self._done[side] else (rest, handshake[at:])
+        self.rest[side], self._handshakes[side] = rest, handshake[at:]
+        if self._done[side]:
+            self.interrupt(side)
 
     def interrupt(self, side: int) -> Iterable[Message]:
-        self._done[side], self._handshakes[side] = True, b""
+        self._done[side], self._handshakes[side], self._hellos[side] = True, b"", {}
         return super().interrupt(side)
 
     def _messages(self, side: int, kind: int, body: bytes, payload: bytes) -> Iterator[Message]:
