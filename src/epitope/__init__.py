@@ -9,11 +9,19 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from epitope.api.flows import read_flows as read_flows
     from epitope.api.flows import write_flows as write_flows
+    from epitope.api.host import learn_host as learn_host
+    from epitope.api.host import score_host as score_host
+    from epitope.api.learn import learn as learn
     from epitope.api.models import evaluate as evaluate
+    from epitope.api.models import evaluate_healing as evaluate_healing
     from epitope.api.models import train as train
-    from epitope.api.scan import learn as learn
+    from epitope.api.rules import load_rules as load_rules
+    from epitope.api.rules import update_rules as update_rules
     from epitope.api.scan import scan as scan
     from epitope.api.score import score as score
+    from epitope.api.signatures import export_signatures as export_signatures
+    from epitope.api.signatures import import_signatures as import_signatures
+    from epitope.api.signatures import learn_signatures as learn_signatures
     from epitope.api.state import State as State
     from epitope.detect.signatures import Signature as Signature
     from epitope.errors import EpitopeError as EpitopeError
@@ -28,9 +36,13 @@ if TYPE_CHECKING:
 
 _MODULES = {
     "api.flows": ("read_flows", "write_flows"),
-    "api.models": ("evaluate", "train"),
+    "api.models": ("evaluate", "evaluate_healing", "train"),
+    "api.signatures": ("export_signatures", "import_signatures", "learn_signatures"),
     "api.score": ("score",),
-    "api.scan": ("learn", "scan"),
+    "api.host": ("learn_host", "score_host"),
+    "api.learn": ("learn",),
+    "api.rules": ("load_rules", "update_rules"),
+    "api.scan": ("scan",),
     "api.state": ("State",),
     "detect.signatures": ("Signature",),
     "errors": ("EpitopeError",),

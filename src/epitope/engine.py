@@ -11,29 +11,34 @@ import polars as pl
 
 from epitope.detect import names, overview
 from epitope.detect.alerts import RAISED, merge_alerts
-from epitope.detect.anomalies import anomaly_detector, outliers
+from epitope.detect.anomalies import LEAST_COMPARED, anomaly_detector, outliers, self_comparison
 from epitope.detect.baseline import Baseline
 from epitope.detect.behaviours import BEHAVIOURS
+from epitope.detect.confirmation import corroborate, examine
 from epitope.detect.detector import Context, Detector
 from epitope.detect.indicators import LISTED, Indicators
+from epitope.detect.learned import LearnedStage
 from epitope.detect.rule_matches import MATCHES
 from epitope.detect.samples import FlowSamples
-from epitope.detect.signatures import Signature, hits, signature_detector
+from epitope.detect.signatures import Signature
 from epitope.detect.windows import Tally, Window, count_all
 from epitope.flows.schema import Batch
+from epitope.healing.lifecycle import Stretch
 from epitope.incidents.grouping import group
 from epitope.incidents.model import Incident, by_urgency
 from epitope.incidents.network import Site
 from epitope.incidents.ranking import rank
 from epitope.incidents.suppression import Suppression, suppress
-from epitope.incidents.terms import Stage
+from epitope.incidents.terms import Kind, Severity, Stage
 from epitope.settings import Settings
 from epitope.wording import listed
 
 if TYPE_CHECKING:
+    from epitope.designs.trained import TrainedDesign
     from epitope.detect.defences.coverage import Defences
 
 NEEDS = {"slices": "flow records", "flows": "flow records", "dns": "DNS records", "login": "login records"}
+DRIFTED, LEAST_DRIFTED = 1 / 3, 5  # the share and the number of known hosts with anomalies
 LEAST_FAMILIAR = 0.2  # the share of flows that must touch a host that the baseline knows
 
 
@@ -46,6 +51,7 @@ class Knowledge:
     suppressions: Sequence[Suppression] = ()
     indicators: Indicators | None = None
     defences: "Defences | None" = None
+    model: "TrainedDesign | None" = None
 
 
 @dataclass
@@ -61,6 +67,11 @@ class Verdict:
     incidents: list[Incident]
     suppressed: list[tuple[str, str]]
     notices: list[str] = field(default_factory=list)
+    # The rest is for healing.
+    stretch: Stretch | None = None
+    signature_hits: Counter[str] = field(default_factory=Counter)  # of every signature that ran
+    shadow_sources: dict[str, set[str]] = field(default_factory=dict)
+    is_foreign: bool = False  # the traffic is not of the baseline's network
 
 
 class Engine(ExitStack):
@@ -72,14 +83,24 @@ class Engine(ExitStack):
         self._detectors: dict[Stage, Sequence[Detector]] = {}
         if Stage.BEHAVIOURS in stages:
             self._detectors[Stage.BEHAVIOURS] = BEHAVIOURS
-        if Stage.LEARNED in stages and knowledge.signatures:
-            self._detectors[Stage.LEARNED] = [signature_detector(knowledge.signatures)]
+        signatures = [each for each in knowledge.signatures if each.subject == "flows" and Stage.LEARNED in stages]
+        self._learned = LearnedStage(signatures) if signatures else None
+        self._hits = Counter({each.id: 0 for each in signatures})
+        if self._learned:
+            self._detectors[Stage.LEARNED] = self._learned.detectors
         if Stage.RULES in stages:
             self._detectors[Stage.RULES] = [MATCHES]
         if Stage.INDICATORS in stages and knowledge.indicators:
             self._detectors[Stage.INDICATORS] = [LISTED]
         if Stage.BASELINE in stages and knowledge.baseline:
             self._detectors[Stage.BASELINE] = [anomaly_detector(knowledge.baseline)]
+        self._compares_with_itself = Stage.BASELINE in stages and not knowledge.baseline
+        self._model = None
+        if Stage.MODEL in stages and knowledge.model:
+            from epitope.detect.model_stage import ModelStage
+
+            self._model = ModelStage(knowledge.model)
+            self._detectors[Stage.MODEL] = [self._model.detector]
         tallies = [detector.tally for detectors in self._detectors.values() for detector in detectors]
         tallies += [RAISED] if Stage.RULES in stages else []
         self.windows = {
@@ -94,6 +115,7 @@ class Engine(ExitStack):
             lambda: self.rows["dns_answer"] + self.rows["tls"] > 0,
         )
         self._familiar = 0
+        self._span: list[float] = []
 
     def add(self, batch: Batch) -> None:
         self.rows.update({name: len(frame) for name, frame in batch.frames.items()})
@@ -101,52 +123,92 @@ class Engine(ExitStack):
         if Stage.RULES in self.stages and "match" in frames:
             self.stages[Stage.RULES].hits += len(frames["match"])
         self.samples.add(flows)
+        if len(flows):
+            span = [
+                *self._span,
+                *flows.select(pl.col("start").min(), pl.col("end").max()).select(pl.all().dt.epoch("s")).row(0),
+            ]
+            self._span = [min(span), max(span)]
         if Stage.INDICATORS in self.stages and (indicators := self._knowledge.indicators):
             with self._timed(Stage.INDICATORS, len(flows)) as counts:
                 if (listed_traffic := indicators.hits(batch.frames)) is not None:
                     frames["indicator"] = listed_traffic
                     counts.hits += len(listed_traffic)
-        if Stage.LEARNED in self.stages:
+        if self._learned:
             with self._timed(Stage.LEARNED, len(flows)) as counts:
-                frames["hits"], flows = hits(flows, self._knowledge.signatures)
-                counts.hits += len(frames["hits"])
+                frames["hits"], flows = self._learned.hits(flows)
+                sure = frames["hits"].filter("active", ~pl.col("windowed"))["signature"]
+                self._hits.update(dict(sure.value_counts().rows()))
+                counts.hits += len(sure)
         if Stage.BASELINE in self.stages and (baseline := self._knowledge.baseline):
             with self._timed(Stage.BASELINE, len(flows)) as counts:
                 self._familiar += batch.flows.select(baseline.familiar().sum()).item()
                 frames["outliers"] = outliers(flows, baseline)
                 counts.hits += len(frames["outliers"])
+        frames |= self._judged(flows)
         with self._timed(Stage.BEHAVIOURS, len(batch.flows)):
             count_all(self.windows.values(), Batch(frames))
 
-    def conclude(self, gives: Collection[str] | None = None) -> Verdict:
+    def _judged(self, flows: pl.DataFrame | None) -> dict[str, pl.DataFrame]:
+        if not self._model:
+            return {}
+        with self._timed(Stage.MODEL, 0 if flows is None else len(flows)) as counts:
+            judged = self._model.judged(flows)
+            counts.hits += 0 if judged is None else int(judged["attack"].sum())
+        return {} if judged is None else {"judged": judged}
+
+    def conclude(self, gives: Collection[str] | None = None, of_hosts: Sequence[Incident] = ()) -> Verdict:
         """`gives` names what the input could give, so that a notice can say what was not looked for."""
-        notices, findings = [], []
+        notices: list[str] = []
+        count_all(self.windows.values(), Batch(self._judged(None)))
         if gives is not None and Stage.BEHAVIOURS in self.stages:
             lacking = {each.finds: need for each in BEHAVIOURS if (need := each.needs or each.tally.frame) not in gives}
             if lacking:
                 unseen = listed(list(lacking), most=len(lacking))
                 needs = list(dict.fromkeys(NEEDS.get(need, "packets") for need in lacking.values()))
                 notices.append(f"Not looked for: {unseen}. The input has no {', no '.join(needs)}.")
-        if Stage.BASELINE in self.stages and self._familiar < LEAST_FAMILIAR * self.rows["flows"]:
+        is_foreign = Stage.BASELINE in self.stages and self._familiar < LEAST_FAMILIAR * self.rows["flows"]
+        if is_foreign:
             notices.append("The baseline describes another network, so it was left out.")
             del self.stages[Stage.BASELINE]
-        for stage in self.stages:
-            with self._timed(stage, 0) as counts:
-                found = list(self._judge(self._detectors[stage]))
-                counts.findings = len(found)
-                findings += found
-        incidents, suppressed = suppress(group(sorted(findings, key=by_urgency)), self._knowledge.suppressions)
+        findings = group(sorted(self._findings(notices), key=by_urgency))
+        incidents, suppressed = suppress([*findings, *of_hosts], self._knowledge.suppressions)
         if Stage.RULES in self.stages and (alerts := list(self.windows[RAISED].read())):
             others, silenced = suppress(merge_alerts(pl.concat(alerts), incidents), self._knowledge.suppressions)
             self.stages[Stage.RULES].findings += len(others) + len(silenced)
             incidents, suppressed = incidents + others, suppressed + silenced
         if self._knowledge.defences:
             self._knowledge.defences.mark(incidents, self.samples)
+        corroborate(incidents)
         incidents = rank(incidents, self.site)
         known = self.site.names_of({host for each in incidents for host in (*each.actors, *each.targets)})
         for incident in incidents:
             incident.names = {host: known[host] for host in (*incident.actors, *incident.targets) if host in known}
-        return Verdict(incidents, suppressed, notices)
+        serious = (each for each in incidents if each.severity != Severity.LOW and each.kind != Kind.LEARNED)
+        suspects = {host for each in serious for host in each.actors}
+        stretch = Stretch(self._span[0], self._span[1], self.rows["flows"], suspects) if self._span else None
+        hits = Counter(self._hits)
+        for incident in findings:  # a windowed signature's hits are known only now
+            hits.update({name: count for name, count in incident.signatures.items() if not self._hits[name]})
+        shadow_sources = self._learned.shadow_sources if self._learned else {}
+        return Verdict(incidents, suppressed, notices, stretch, hits, shadow_sources, is_foreign)
+
+    def _findings(self, notices: list[str]) -> Iterator[Incident]:
+        for stage in self.stages:
+            with self._timed(stage, 0) as counts:
+                found = list(self._judge(self._detectors[stage]))
+                counts.findings = len(found)
+                if stage == Stage.BASELINE and (baseline := self._knowledge.baseline):
+                    examine(found, baseline, self.samples)
+                    odd = {each.actors[0] for each in found} & set(baseline.hosts)
+                    if len(odd) >= max(LEAST_DRIFTED, DRIFTED * len(baseline.hosts)):
+                        advice = "If nothing is wrong, the network has drifted: run `epitope learn` on this traffic."
+                        notices.append(
+                            f"{len(odd):,} of {len(baseline.hosts):,} known hosts depart from the baseline. {advice}"
+                        )
+            yield from found
+        if self._compares_with_itself and self.rows["flows"] >= LEAST_COMPARED:
+            yield from self_comparison(self.samples.uniform(), Context(self._settings.thresholds, self.site))
 
     def _judge(self, detectors: Sequence[Detector]) -> Iterator[Incident]:
         context = Context(self._settings.thresholds, self.site)

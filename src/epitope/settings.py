@@ -65,12 +65,23 @@ class Thresholds(Section):
 
 
 @dataclass(frozen=True)
+class Healing(Section):
+    """What a signature that no person vouched for must show."""
+
+    same_service_flows: int = 50
+    shadow_hours: float = 24
+    shadow_flows: int = 10_000
+    idle_days: float = 180
+
+
+@dataclass(frozen=True)
 class Settings(Section):
     home_net: tuple[str, ...] = PRIVATE_NETWORKS
     assets: dict[str, str] = field(default_factory=dict)  # address to name
     rule_variables: dict[str, str] = field(default_factory=dict)  # such as HTTP_PORTS, in the syntax of rules
     flows: FlowSettings = FlowSettings()
     thresholds: Thresholds = Thresholds()
+    healing: Healing = Healing()
 
     def __post_init__(self) -> None:
         networks = (net for text in self.home_net for net in (("0.0.0.0/0", "::/0") if text == "any" else (text,)))

@@ -84,8 +84,13 @@ def test_a_signature_never_matches_mere_failed_connections(taught):
     wire = Wire()
     for port in range(1, 200):
         wire.send(port / 100, CLIENT, SERVER, 6, tcp((wire.port(), port), SYN))
-    signatures = taught.confirm(incidents(wire, state=taught)[0].id)
-    assert [each for each in signatures if each.standing == "active"] == []
+    [signature] = taught.confirm(incidents(wire, state=taught)[0].id)
+    assert (signature.standing, signature.window.feature) == ("active", "source_ports")
+    only(incidents(wire, state=taught, only=[epitope.Stage.LEARNED]), "learned")
+    retries = Wire()
+    for number in range(200):
+        retries.send(number / 100, CLIENT, SERVER, 6, tcp((retries.port(), 443), SYN))
+    assert incidents(retries, state=taught, only=[epitope.Stage.LEARNED]) == []
 
 
 def test_a_signature_from_guessing_spares_ordinary_logins(taught):

@@ -29,13 +29,13 @@ if TYPE_CHECKING:
 Warn = Callable[[str], None]
 
 
-def _with_stored(given: Paths, state: "State | None", name: str) -> list[str | Path]:
+def with_stored(given: Paths, state: "State | None", name: str) -> list[str | Path]:
     stored = [state.folder / name] if state and any((state.folder / name).glob("[!.]*")) else []
     return [*stored, *([given] if isinstance(given, str | Path) else given)]
 
 
 def rules_for(given: Paths, state: "State | None", settings: Settings, warn: Warn) -> "RuleSet | None":
-    if not (paths := _with_stored(given, state, "rules")):
+    if not (paths := with_stored(given, state, "rules")):
         return None
     from epitope.api.rules import load_rules, require_some
 
@@ -77,7 +77,7 @@ def _cached_lists(texts: list[tuple[str, str]]) -> tuple[pl.DataFrame, list[str]
 
 
 def indicators_for(given: Paths, state: "State | None", warn: Warn) -> indicators.Indicators | None:
-    if not (paths := _with_stored(given, state, "indicators")):
+    if not (paths := with_stored(given, state, "indicators")):
         return None
     from epitope.sources.texts import read_texts
 
@@ -91,7 +91,7 @@ def indicators_for(given: Paths, state: "State | None", warn: Warn) -> indicator
 
 
 def defences_for(given: Paths, state: "State | None") -> "Defences | None":
-    if not (paths := _with_stored(given, state, "defences")):
+    if not (paths := with_stored(given, state, "defences")):
         return None
     from epitope.detect.defences.coverage import Defences
     from epitope.sources.texts import read_texts

@@ -4,6 +4,7 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
 from importlib.metadata import version
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import polars as pl
 
@@ -13,11 +14,17 @@ from epitope.designs.design import Design
 from epitope.designs.trained import TrainedDesign
 from epitope.errors import EpitopeError
 from epitope.files import write_file
+from epitope.healing.retrain import kept_of, with_judges
 from epitope.models import storage
 from epitope.models.base import Run
 from epitope.sources.inputs import Paths
+from epitope.sources.tables.families import NORMAL
 from epitope.sources.tables.layouts import OTHER
 from epitope.sources.tables.rows import Reading, Rows
+
+if TYPE_CHECKING:
+    from epitope.api.state import State
+    from epitope.healing.simulation import Round
 
 FALSE_ALARMS = 0.001
 Steps = Callable[[str], None]
@@ -48,7 +55,7 @@ def _labelled(source: Rows, label: str | None, designs: Sequence[Design], timed:
 
 def train(
     inputs: Paths,
-    out: str | Path,
+    into: "State | str | Path",
     *,
     design: str | Path = "hybrid",
     false_alarms: float = FALSE_ALARMS,
@@ -59,15 +66,53 @@ def train(
     seed: int = 0,
     steps: Steps | None = None,
 ) -> TrainedDesign:
-    """Train a design, and write its model file. The result's `provenance["notes"]` says what was chosen or left out."""
+    """Train a design into a file or a state. Its `provenance["notes"]` say what was chosen or left out."""
     chosen, run, source = Design.load(design), new_run(false_alarms, seed, steps), Rows(inputs)
-    source.protect(out)
-    rows = _labelled(source, label, [chosen])
+    source.protect(into if isinstance(into, str | Path) else None)
+    rows = with_judges(_labelled(source, label, [chosen]))
+    # A state keeps some rows back, to judge by whether training again is an improvement.
+    used = rows if isinstance(into, str | Path) else rows.filter(~pl.col("_judges"))
     with naming(source):
         choice = Choice(keep, drop, from_packets)
-        model = training.train(rows, source.layout or OTHER, chosen, choice, run, provenance(source))
-    write_file(Path(out), storage.to_bytes(model))
+        model = training.train(used, source.layout or OTHER, chosen, choice, run, provenance(source))
+    if isinstance(into, str | Path):
+        write_file(Path(into), storage.to_bytes(model))
+    else:
+        into.save_model(model, kept_of(rows, model))
     return model
+
+
+def learn_table(source: Rows, into: "State | str | Path") -> TrainedDesign:
+    """A baseline for a table, all of whose rows are taken to be normal."""
+    rows = source.whole(Reading()).with_columns(_label=pl.lit(NORMAL))
+    with naming(source):
+        design, run = Design.load("baseline"), Run(false_alarms=FALSE_ALARMS)
+        model = training.train(rows, source.layout or OTHER, design, Choice(), run, provenance(source))
+    if isinstance(into, str | Path):
+        write_file(Path(into), storage.to_bytes(model))
+    else:
+        into.save_model(model)
+    return model
+
+
+def evaluate_healing(
+    inputs: Paths,
+    *,
+    design: str | Path = "hybrid",
+    false_alarms: float = FALSE_ALARMS,
+    label: str | None = None,
+    keep: Collection[str] = (),
+    drop: Collection[str] = (),
+    seed: int = 0,
+    steps: Steps | None = None,
+) -> "list[Round]":
+    """Hold each common family out of training in turn, and stream it through the healing loop."""
+    from epitope.healing.simulation import simulate
+
+    chosen, run, source = Design.load(design), new_run(false_alarms, seed, steps), Rows(inputs)
+    rows = _labelled(source, label, [chosen])
+    with naming(source):
+        return simulate(rows, source.layout or OTHER, chosen, Choice(keep, drop), run)
 
 
 def evaluate(

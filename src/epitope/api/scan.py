@@ -1,23 +1,25 @@
-"""Scanning traffic for incidents, and learning what is normal from it."""
+"""Scanning traffic and traces for incidents."""
 
 import hashlib
 import time
 from collections import Counter
 from collections.abc import Collection, Iterable
 from contextlib import ExitStack
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import polars as pl
 
-from epitope.api.evidence import defences_for, indicators_for, rules_for
+from epitope import host as traces
+from epitope.api.evidence import rules_for
+from epitope.api.knowledge import host_findings, knowledge_for
 from epitope.detect import overview
-from epitope.detect.baseline import Baseline
 from epitope.detect.samples import POOL_FLOWS
 from epitope.detect.spill import Spill
-from epitope.engine import Engine, Knowledge, Verdict
-from epitope.files import naming_errors, write_file
+from epitope.engine import Engine, Verdict
+from epitope.errors import EpitopeError
+from epitope.files import naming_errors
 from epitope.flows.files import flow_writer
 from epitope.flows.schema import Batch
 from epitope.incidents.model import Incident
@@ -31,12 +33,13 @@ if TYPE_CHECKING:
     from epitope.api.state import State
 
 BENIGN_SAMPLE = 5000
+HEALING_SAMPLE = POOL_FLOWS // 5  # so that no one input replaces the pool
 MOST_SAMPLED = 1000  # incidents
 
 
 def _run(
     engine: Engine, source: Source, batches: Iterable[Batch], flows: Path | None = None, matches: Spill | None = None
-) -> Verdict:
+) -> None:
     with ExitStack() as stack:
         write = stack.enter_context(flow_writer(flows)) if flows else None
         for batch in batches:
@@ -45,7 +48,6 @@ def _run(
                 matches.put(0, batch.frames["match"])
             if write:
                 write(batch.flows)
-    return engine.conclude(source.account.gives)
 
 
 def _summary(engine: Engine, source: Source, verdict: Verdict, shown: list[Incident]) -> dict[str, Any]:
@@ -85,13 +87,17 @@ def scan(
     indicators: Paths = (),
     defences: Paths = (),
     only: Collection[Stage] = tuple(Stage),
+    heal: bool = False,
+    host: str | None = None,
     netflow: bool = False,
     settings: Settings | None = None,
     workers: int = 1,
     progress: Progress | None = None,
 ) -> ScanResult:
     """Find the incidents in some traffic. With a state, use what it has learned and record them there."""
-    started, source = time.perf_counter(), Source(inputs, progress, netflow=netflow)
+    started, source = time.perf_counter(), Source(inputs, progress, netflow=netflow, is_trace=traces.recognise)
+    if heal and not state:
+        raise EpitopeError("healing needs a state")
     settings = settings or (state.settings() if state else Settings())
     source.protect(flows)
     source.protect(out and Path(out) / "eve.json")
@@ -100,32 +106,38 @@ def scan(
     batches = source.batches(settings.flows, workers, rules=rule_set)
     from epitope.outputs.folder import write_folder
 
-    knowledge = replace(
-        state.knowledge() if state else Knowledge(),
-        indicators=indicators_for(indicators, state, source.account.warn) if Stage.INDICATORS in only else None,
-        defences=defences_for(defences, state),
+    knowledge = knowledge_for(
+        state, source.account.warn, model, indicators if Stage.INDICATORS in only else None, defences
     )
-    if model:
-        with naming_errors(model):
-            knowledge = replace(knowledge, baseline=Baseline.from_bytes(Path(model).read_bytes(), model))
     if out:
         with naming_errors(out):
             Path(out).mkdir(parents=True, exist_ok=True)
     with Engine(settings, knowledge, only) as engine:
         stages, matches = set(engine.stages), Spill(engine)
-        verdict = _run(engine, source, batches, Path(flows) if flows else None, matches if out else None)
+        _run(engine, source, batches, Path(flows) if flows else None, matches if out else None)
+        of_hosts = host_findings(source, state, knowledge, only, host)
+        gives = None if source.traces == source.inputs else source.account.gives
+        verdict = engine.conclude(gives, [incident for incident, _ in of_hosts])
         if rule_set and (netflow or source.captures != source.inputs):
             verdict.notices.append("Rules need packets, so they were not tried on the flow records.")
-        if set(only) != set(Stage):
+        if set(only) != set(Stage) and not source.traces:
             verdict.notices += [
                 f"The {stage} stage has nothing to work with yet." for stage in only if stage not in stages
             ]
         samples = engine.samples.of_incidents(verdict.incidents[:MOST_SAMPLED])
+        suspect = [each for each in verdict.incidents if not each.is_aside]
         if state and (verdict.incidents or verdict.suppressed):
             content = (source.account.read, source.account.bytes, *(each.first_seen for each in verdict.incidents[:1]))
             files = [each.path for each in source.captures if each.can_reopen and not netflow]
-            benign = engine.samples.outside([each for each in verdict.incidents if not each.is_aside], BENIGN_SAMPLE)
-            state.record(hashlib.sha256(repr(content).encode()).hexdigest()[:16], files, verdict, samples, benign)
+            benign, kept = (
+                engine.samples.outside(suspect, BENIGN_SAMPLE),
+                samples | {each.id: calls for each, calls in of_hosts},
+            )
+            state.record(hashlib.sha256(repr(content).encode()).hexdigest()[:16], files, verdict, kept, benign)
+        if state and heal:
+            # With a stage left out, an attack could pass for benign.
+            benign = engine.samples.outside(suspect, HEALING_SAMPLE if set(only) == set(Stage) else 0)
+            verdict.notices += state.heal(verdict, benign, settings)
         shown = [incident for incident in verdict.incidents if incident.status != Status.DISMISSED]
         clients, servers = (overview.top_hosts(engine.windows[tally].read()) for tally in overview.HOSTS)
         timeline = pl.concat([pl.DataFrame(), *engine.windows[overview.TIMELINE].read()], how="diagonal")
@@ -137,41 +149,3 @@ def scan(
         if out:
             write_folder(result, Path(out), (part.collect() for part in matches.get(0)))
     return result
-
-
-@dataclass(frozen=True)
-class Learned:
-    flows: int  # in the input
-    baseline: Baseline
-    left_out: list[Incident]  # attacks in the input, whose flows were not learned
-
-
-def learn(
-    inputs: Paths,
-    into: "State | str | Path",
-    *,
-    afresh: bool = False,
-    netflow: bool = False,
-    settings: Settings | None = None,
-    workers: int = 1,
-    progress: Progress | None = None,
-) -> Learned:
-    """Add ordinary traffic to a state's benign pool and refit its baseline; or write a baseline to a path."""
-    source, state = Source(inputs, progress, netflow=netflow), None if isinstance(into, str | Path) else into
-    settings = settings or (state.settings() if state else Settings())
-    source.protect(into if isinstance(into, str | Path) else None)
-    with Engine(settings, replace(state.knowledge(), baseline=None) if state else Knowledge()) as engine:
-        cleared = (
-            {each.id for each in state.incidents(everything=True) if each.status == Status.DISMISSED}
-            if state
-            else set()
-        )
-        found = _run(engine, source, source.batches(settings.flows, workers)).incidents
-        attacks = [each for each in found if each.id not in cleared]
-        benign = engine.samples.outside(attacks, POOL_FLOWS)
-    if isinstance(into, str | Path):
-        baseline = Baseline.learn(benign)
-        write_file(Path(into), baseline.to_bytes())
-    else:
-        baseline = into.add_normal(benign, afresh)
-    return Learned(engine.rows["flows"], baseline, attacks)

@@ -7,22 +7,42 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from datetime import timedelta
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import platformdirs
 import polars as pl
+from sqlalchemy import Connection
 
-from epitope.api import upkeep, verdicts
-from epitope.detect.baseline import Baseline
+from epitope.api import healing, lessons, upkeep, verdicts
+from epitope.detect.baseline import LEAST_FLOWS, Baseline
 from epitope.detect.signatures import Signature, Standing
 from epitope.engine import Knowledge, Verdict
 from epitope.errors import EpitopeError
 from epitope.incidents.model import Incident
 from epitope.incidents.suppression import Suppression
 from epitope.settings import Settings, load_settings
-from epitope.store import audit, backups, filing, hits, incidents, normal, queue, sensors, signatures, suppressions
+from epitope.store import (
+    audit,
+    backups,
+    families,
+    filing,
+    hits,
+    incidents,
+    normal,
+    queue,
+    sensors,
+    signatures,
+    suppressions,
+)
 from epitope.store.audit import AUTOMATIC, Act
 from epitope.store.database import changes, reading, transaction
+from epitope.store.families import Family
+from epitope.store.rows import learned_content
 from epitope.store.totals import Day, Totals, latest_days, totals
+from epitope.wording import printable
+
+if TYPE_CHECKING:
+    from epitope.designs.trained import TrainedDesign
 
 SETTINGS_FILE = "epitope.toml"
 
@@ -33,6 +53,14 @@ def _system_user() -> str:
     except (KeyError, OSError):  # as in a container whose user has no name
         name = f"uid {os.getuid()}"
     return f"user {name}" if name == AUTOMATIC else name
+
+
+def _design(db: Connection, name: str) -> "TrainedDesign | None":
+    if not learned_content(db, name):
+        return None
+    from epitope.store import models  # slow to load, and most states have none
+
+    return models.get(db, name)
 
 
 class State:
@@ -88,10 +116,10 @@ class State:
 
     # Verdicts
 
-    def preview(self, incident_id: str) -> list[verdicts.Proposal]:
+    def preview(self, incident_id: str) -> list[lessons.Proposal]:
         """What `confirm` would learn, with the benign flows that each signature matches. It stores nothing."""
         with reading(self.folder) as db:
-            lesson = verdicts.lesson_of(db, incidents.get(db, incident_id))
+            lesson = lessons.lesson_of(db, incidents.get(db, incident_id))
         return lesson.proposals()
 
     def confirm(self, incident_id: str, why: str = "") -> list[Signature]:
@@ -125,6 +153,10 @@ class State:
         with transaction(self.folder) as db:
             return signatures.save(db, signature, Act(self.who, why))
 
+    def save_signatures(self, found: Sequence[Signature], why: str) -> list[Signature]:
+        with transaction(self.folder) as db:
+            return [signatures.save(db, each, Act(self.who, why)) for each in found]
+
     def set_standing(self, signature_id: str, standing: Standing, why: str) -> Signature:
         with transaction(self.folder) as db:
             return signatures.move(db, signatures.get(db, signature_id), standing, Act(self.who, why))
@@ -140,6 +172,22 @@ class State:
         """Return it to the standing that it had before its last change."""
         with transaction(self.folder) as db:
             return signatures.roll_back(db, signatures.get(db, signature_id), Act(self.who, why or "rolled back"))
+
+    # Families
+
+    def families(self) -> list[Family]:
+        with reading(self.folder) as db:
+            return families.every(db)
+
+    def name_family(self, old: str, new: str) -> Family:
+        if not (new := printable(new.strip())):
+            raise EpitopeError("a family's name cannot be empty")
+        with transaction(self.folder) as db:
+            family = families.rename(db, old, new)
+            for each in (each for each in signatures.every(db) if each.describes == old):
+                signatures.save(db, replace(each, describes=new), Act(self.who))
+            audit.note(db, Act(self.who, f"it was {old}"), "state", f"family {new}", ("", "named"))
+            return family
 
     # Suppressions
 
@@ -207,8 +255,41 @@ class State:
 
     def knowledge(self) -> Knowledge:
         with reading(self.folder) as db:
-            active = [each for each in signatures.every(db) if each.standing == Standing.ACTIVE]
-            return Knowledge(active, normal.baseline(db), suppressions.in_force(db))
+            serving = [each for each in signatures.every(db) if each.standing in (Standing.ACTIVE, Standing.SHADOW)]
+            return Knowledge(serving, normal.baseline(db), suppressions.in_force(db), model=_design(db, "model"))
+
+    def models(self, for_traffic: bool) -> "list[Baseline | TrainedDesign]":
+        with reading(self.folder) as db:
+            baseline = normal.baseline(db) if for_traffic else _design(db, "table baseline")
+            return [each for each in (_design(db, "model"), baseline) if each]
+
+    def save_model(self, model: "TrainedDesign", rows: pl.DataFrame | None = None) -> None:
+        """With rows to train it again from, or else as the baseline for tables."""
+        from epitope.store import models
+
+        with transaction(self.folder) as db:
+            models.save(db, model, models.TABLE_BASELINE if rows is None else models.MODEL)
+            if rows is not None:
+                models.save_rows(db, rows)
+
+    def benign_rows(self, subject: str = "flows") -> pl.DataFrame:
+        """What signatures about flows, or about calls, are tested on."""
+        with reading(self.folder) as db:
+            return normal.benign_flows(db) if subject == "flows" else normal.benign_calls(db)
+
+    def save_benign_calls(self, windows: pl.DataFrame) -> None:
+        with transaction(self.folder) as db:
+            normal.save_calls(db, windows)
+
+    def heal(self, verdict: Verdict, benign: pl.DataFrame, settings: Settings) -> list[str]:
+        """After `record`. Moves signatures along, learns new ones, and follows the network. Returns what changed."""
+        if not (stretch := verdict.stretch):
+            return []
+        with transaction(self.folder) as db:
+            news = healing.serve(db, stretch, verdict.signature_hits, verdict.shadow_sources, settings.healing)
+            if not verdict.is_foreign and len(benign) and len(benign) + len(normal.benign_flows(db)) >= LEAST_FLOWS:
+                normal.add(db, benign, afresh=False, healing=True)
+            return news + healing.learn(db, verdict.incidents, stretch.last, settings.healing)
 
     def record(
         self,

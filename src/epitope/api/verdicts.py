@@ -1,56 +1,16 @@
 """What a verdict on an incident teaches, and what withdrawing it takes back."""
 
-from dataclasses import dataclass
-
-import polars as pl
 from sqlalchemy import Connection
 
+from epitope.api.lessons import lesson_of, retrain
 from epitope.detect.signatures import Signature, Standing
 from epitope.errors import EpitopeError
-from epitope.healing.validate import signatures_for
 from epitope.incidents.model import Incident
 from epitope.incidents.terms import Kind, Status
-from epitope.store import incidents, normal, queue, signatures
+from epitope.store import families, incidents, normal, queue, signatures
 from epitope.store.audit import Act
 
 DISMISSAL = "was dismissed"
-
-
-@dataclass(frozen=True)
-class Proposal:
-    signature: Signature
-    is_new: bool
-    benign_matches: pl.DataFrame
-
-
-@dataclass(frozen=True)
-class Lesson:
-    """All that learning from an incident needs, so that it can go on with the database closed."""
-
-    incident: Incident
-    attack: pl.DataFrame
-    benign: pl.DataFrame
-    active: dict[str, Signature]
-
-    def covering(self) -> list[Signature]:
-        """The active signatures that already catch it."""
-        own = self.incident
-        return [each for each in self.active.values() if each.id in own.signatures or each.learned_from == own.id]
-
-    def signatures(self) -> list[Signature]:
-        found = self.covering() or signatures_for(self.incident, self.attack, self.benign)
-        return [self.active.get(each.id, each) for each in found]
-
-    def proposals(self) -> list[Proposal]:
-        return [
-            Proposal(each, each.id not in self.active, self.benign.filter(each.matches())) for each in self.signatures()
-        ]
-
-
-def lesson_of(db: Connection, incident: Incident) -> Lesson:
-    benign = normal.benign_flows(db, around=incident).filter(~incident.traffic.flows())
-    active = {each.id: each for each in signatures.every(db) if each.standing == Standing.ACTIVE}
-    return Lesson(incident, incidents.flows_of(db, incident), benign, active)
 
 
 def _raised(incident: Incident, signature: Signature) -> bool:
@@ -79,6 +39,9 @@ def _decide(db: Connection, incident: Incident, status: Status, act: Act) -> lis
     earlier = incident.status
     incidents.set_status(db, incident, status, act)
     normal.follow_verdict(db, incident, earlier)
+    if status != Status.CONFIRMED:
+        families.leave(db, incident.id)
+        retrain(db, Act(act.who, f"incident {incident.id} is {status}"))
     if earlier != Status.DISMISSED or status == Status.DISMISSED:
         return []
     withdrawal = Act(act.who, f"the dismissal of incident {incident.id} was withdrawn")
@@ -92,11 +55,13 @@ def _decide(db: Connection, incident: Incident, status: Status, act: Act) -> lis
 def confirm(db: Connection, incident: Incident, act: Act) -> list[Signature]:
     _decide(db, incident, Status.CONFIRMED, act)
     lesson = lesson_of(db, incident)
-    learned = lesson.signatures()
+    learned = lesson.signatures
+    lesson.file_family(db)
     if not lesson.covering():
         superseded = [each for each in _learned_from(db, incident) if each.id not in {new.id for new in learned}]
         _retire(db, superseded, Act(act.who, "its incident was confirmed again"))
     learning = Act(act.who, f"incident {incident.id} was confirmed")
+    retrain(db, learning)
     return [each if each.id in lesson.active else signatures.save(db, each, learning) for each in learned]
 
 

@@ -4,7 +4,21 @@ from typing import Annotated
 
 import typer
 
-from epitope.cli import accounts, blocklist, demo, host, incidents, models, serve, signatures, state, suppress, traffic
+from epitope.cli import (
+    accounts,
+    blocklist,
+    demo,
+    families,
+    host,
+    incidents,
+    models,
+    rules,
+    serve,
+    signatures,
+    state,
+    suppress,
+    traffic,
+)
 
 app = typer.Typer(
     no_args_is_help=True,
@@ -51,6 +65,8 @@ for command in (
     app.command()(command)
 app.add_typer(host.app, name="host")
 app.add_typer(signatures.app, name="signatures")
+app.add_typer(families.app, name="families")
+app.add_typer(rules.app, name="rules")
 app.add_typer(suppress.app, name="suppress")
 app.add_typer(accounts.app, name="accounts")
 app.add_typer(state.app, name="state")

@@ -34,7 +34,7 @@ def demo(
         for name, capture in story().items():
             write_file(folder / f"{name}.pcap", capture)
         step("1. Learn an ordinary Monday at a small office (epitope learn monday.pcap)")
-        say(f"The baseline rests on {epitope.learn(folder / 'monday.pcap', state).baseline.flows:,} flows.")
+        say(f"The baseline rests on {epitope.learn(folder / 'monday.pcap', state).flows:,} flows.")
         step("2. Tuesday brings a port scan, and an implant that nothing knows yet (epitope scan tuesday.pcap)")
         unknown = next((each for each in scan("tuesday").incidents if each.kind == Kind.ANOMALY), None)
         if not unknown:

@@ -70,7 +70,11 @@ def confirm(
         outcome = "A preview: nothing was stored."
     else:
         signatures, outcome = kept.confirm(incident_id, reason), "Confirmed."
-    say(outcome if signatures else f"{outcome} No signature was learned: taken one by one, its flows look ordinary.")
+    say(
+        outcome
+        if signatures
+        else f"{outcome} No signature was learned: its flows look ordinary, or are matched or blocked."
+    )
     for signature in signatures:
         show("", terminal.signature_details(signature))
 

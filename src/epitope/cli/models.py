@@ -42,7 +42,9 @@ def _names(text: str) -> list[str]:
 
 def train(
     inputs: Tables,
-    out: Annotated[Path, typer.Option(metavar="MODEL", help="The model file to write.")],
+    out: Annotated[
+        Path | None, typer.Option(metavar="MODEL", help="Write a model file. Without it, the state keeps the model.")
+    ] = None,
     design: Annotated[str, typer.Option(metavar="NAME|FILE", help=f"One of {DESIGNS}.")] = "hybrid",
     false_alarms: FalseAlarms = 0.001,
     label: Label = None,
@@ -50,12 +52,14 @@ def train(
     drop: Drop = "",
     from_packets: FromPackets = False,
     seed: Seed = 0,
+    state: StateFolder = None,
 ) -> None:
     """Train a model on labelled rows."""
+    into = out or epitope.State(state)
     with step_display() as steps:
         model = epitope.train(
             inputs,
-            out,
+            into,
             design=design,
             false_alarms=false_alarms,
             label=label,
@@ -68,8 +72,17 @@ def train(
     for note in model.provenance["notes"]:
         complain(note)
     rows, columns = sum(model.provenance["rows"].values()), len(model.columns.names)
-    say(f"Trained {model.title} on {counted(rows, 'row')} and {counted(columns, 'column')}, and wrote {out}.")
+    size = f"{counted(rows, 'row')} and {counted(columns, 'column')}"
+    say(f"Trained {model.title} on {size}, into {out or epitope.State(state).folder}.")
     say(f"Families: {listed(model.families[1:], most=12)}.")
+    from epitope.healing.model_rules import quinlans
+
+    for part, seen in quinlans(model.detector, list(range(columns))):
+        used = sorted(
+            ((share, model.columns.names[at]) for share, at in zip(part.usage, seen, strict=True) if share),
+            reverse=True,
+        )
+        say(f"C5.0's attribute usage: {listed([f'{name} {share:.0%}' for share, name in used], most=10)}.")
 
 
 def score(
@@ -91,6 +104,19 @@ def _sweep(text: str) -> tuple[str, list[Any]]:
     return name.strip(), [int(each) if each.isdecimal() else each for each in _names(values)]
 
 
+def _evaluate_healing(inputs: list[Path], design: str, out: Path | None, as_json: bool, shared: dict[str, Any]) -> None:
+    from epitope.outputs import healing
+
+    with step_display() as steps:
+        rounds = epitope.evaluate_healing(inputs, design=design, steps=steps, **shared)
+    if as_json:
+        print(healing.to_json(rounds))
+    else:
+        show(*healing.for_terminal(rounds))
+    if out:
+        healing.write_folder(rounds, out)
+
+
 def evaluate(
     inputs: Tables,
     test: Annotated[list[Path] | None, typer.Option(metavar="INPUT", help="Test on this, in place of a split.")] = None,
@@ -100,6 +126,7 @@ def evaluate(
     folds: Annotated[int, typer.Option(min=2, metavar="N")] = 5,
     design: Annotated[str, typer.Option(metavar="NAMES", help=f"With commas between: {DESIGNS}; or all.")] = "hybrid",
     sweep: Annotated[str | None, typer.Option(metavar="SETTING=A,B", help="Try each value of one setting.")] = None,
+    healing: Annotated[bool, typer.Option("--healing", help="Measure the healing loop on held-out families.")] = False,
     out: Annotated[Path | None, typer.Option(metavar="DIR", help="Write evaluation.html and .json here.")] = None,
     as_json: AsJson = False,
     false_alarms: FalseAlarms = 0.001,
@@ -113,6 +140,13 @@ def evaluate(
     from epitope.designs.design import COMPARED
     from epitope.outputs import evaluation
 
+    shared: dict[str, Any] = {"false_alarms": false_alarms, "label": label, "seed": seed}
+    shared |= {"keep": _names(keep), "drop": _names(drop)}
+    if healing:
+        if test or sweep or from_packets or split != Split.FOLDS:
+            raise EpitopeError("--healing makes its own split, and takes no --test, --split, --sweep or --from-packets")
+        return _evaluate_healing(inputs, design, out, as_json, shared)
+
     with step_display() as steps:
         result = epitope.evaluate(
             inputs,
@@ -121,13 +155,9 @@ def evaluate(
             folds=folds,
             designs=COMPARED if design == "all" else _names(design),
             sweep=_sweep(sweep) if sweep else None,
-            false_alarms=false_alarms,
-            label=label,
-            keep=_names(keep),
-            drop=_names(drop),
             from_packets=from_packets,
-            seed=seed,
             steps=steps,
+            **shared,
         )
     if as_json:
         print(json.dumps(result.to_json(), indent=2))

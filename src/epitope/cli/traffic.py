@@ -31,7 +31,8 @@ def scan(
         Path | None, typer.Option(metavar="FILE", help="Also write the flows: .parquet, .csv or .jsonl.")
     ] = None,
     model: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="A baseline from `learn --out`, in place of the state's.")
+        Path | None,
+        typer.Option(metavar="FILE", help="A model from `train` or `learn --out`, in place of the state's."),
     ] = None,
     rules: Annotated[
         list[Path] | None,
@@ -49,6 +50,8 @@ def scan(
     fail_on: Annotated[
         Severity | None, typer.Option(case_sensitive=False, help="Exit with 1 if an incident is this severe.")
     ] = None,
+    heal: Annotated[bool, typer.Option("--heal", help="Learn from this traffic, with no person to confirm.")] = False,
+    host: Annotated[str | None, typer.Option(metavar="ADDRESS", help="The machine that the traces are of.")] = None,
     home_net: HomeNet = None,
     config: Config = None,
     netflow: Netflow = False,
@@ -70,6 +73,8 @@ def scan(
             indicators=indicators or (),
             defences=defences or (),
             only=stages,
+            heal=heal,
+            host=host,
             settings=settings,
             netflow=netflow,
             workers=workers,
@@ -122,6 +127,8 @@ def learn(
         learned = epitope.learn(
             inputs, out or kept, afresh=afresh, settings=settings, netflow=netflow, workers=workers, progress=progress
         )
+    if not learned.baseline:
+        return say(f"Learned a baseline from {counted(learned.flows, 'row')}, into {out or kept.folder}.")
     say(
         f"Read {counted(learned.flows, 'flow')}. The baseline in {out or kept.folder} now rests on "
         f"{learned.baseline.flows:,}."

@@ -60,9 +60,13 @@ class TrainedDesign(Stored):
     needs: list[str]  # what it must know of each row besides its columns
     provenance: dict[str, Any]
 
+    def lacking(self, rows: pl.DataFrame) -> list[str]:
+        present = {bare(name) for name in rows.columns if not name.startswith("_")}
+        return [name for name in self.columns.names if bare(name) not in present]
+
     def encode(self, rows: pl.DataFrame, source: object = "the input") -> tuple[Data, Array | None]:
         spelled = {bare(name): name for name in rows.columns if not name.startswith("_")}
-        if lacking := [name for name in self.columns.names if bare(name) not in spelled]:
+        if lacking := self.lacking(rows):
             raise EpitopeError(f"{source}: it lacks the model's columns {listed(lacking)}")
         data = self.columns.encode(rows.select(col(spelled[bare(name)]).alias(name) for name in self.columns.names))
         data, order = with_context(data, rows) if self.needs else (data, None)

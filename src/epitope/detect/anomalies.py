@@ -1,21 +1,24 @@
 """Flows that depart from the baseline, grouped by client and service, with the features that departed."""
 
 from collections.abc import Iterator
+from contextlib import ExitStack
 
 import polars as pl
 
-from epitope.detect.baseline import NOVELTIES, QUANTITIES, Baseline
+from epitope.detect.baseline import LEAST_THRESHOLD, NOVELTIES, QUANTITIES, Baseline
 from epitope.detect.detector import Context, Detector, lasting, total, traffic_of
-from epitope.detect.windows import Tally, busiest, having, with_episodes
+from epitope.detect.windows import Tally, Window, busiest, count_all, having, with_episodes
 from epitope.flows.features import FEATURES, feature
-from epitope.incidents.model import Incident
+from epitope.flows.schema import Batch
+from epitope.incidents.model import Incident, by_urgency
 from epitope.incidents.terms import Kind, Severity, Stage
 from epitope.wording import counted, listed
 
 col = pl.col
 CLIENT = ["src_ip", "profile"]
 PARTS = [*QUANTITIES, *NOVELTIES]
-LEAST_FLOWS, MEDIUM_FLOWS = 5, 20
+LEAST_FLOWS = 5
+LEAST_COMPARED, MOST_UNCHECKED = 8000, 2  # flows, and incidents, with no baseline
 GLARING = 3  # times the threshold, where one flow is enough
 SCALE = 1000  # tallies sum whole numbers, so that their order cannot matter
 NOVELTY_WORDS = {
@@ -58,7 +61,7 @@ def _figure(value: float) -> str:
     return f"{value:,.0f}" if value >= 100 else f"{value:.3g}"
 
 
-def anomaly_detector(baseline: Baseline) -> Detector:
+def anomaly_detector(baseline: Baseline, named: str = "the baseline") -> Detector:
     def departure(group: pl.DataFrame, name: str) -> str:
         if name in NOVELTY_WORDS:
             return NOVELTY_WORDS[name]
@@ -83,10 +86,10 @@ def anomaly_detector(baseline: Baseline) -> Detector:
             service = listed(busiest(group, "proto")) + (f" port {listed(ports)}" if ports else "")
             yield Incident(
                 Kind.ANOMALY,
-                Severity.MEDIUM if flows >= MEDIUM_FLOWS and len(departed) > 1 else Severity.LOW,
+                Severity.LOW,
                 f"Unusual traffic from {actor} on {service}",
-                f"{counted(flows, 'flow')} from {actor} to {listed(targets)} in {lasting(group)} departed from the "
-                f"baseline: {'; '.join(departure(group, name) for name in departed)}.",
+                f"{counted(flows, 'flow')} from {actor} to {listed(targets)} in {lasting(group)} departed from "
+                f"{named}: {'; '.join(departure(group, name) for name in departed)}.",
                 [actor],
                 targets,
                 traffic_of(group),
@@ -101,3 +104,20 @@ def anomaly_detector(baseline: Baseline) -> Detector:
             )
 
     return Detector(OUTLIERS, judge)
+
+
+def self_comparison(sample: pl.DataFrame, context: Context) -> list[Incident]:
+    """With no baseline: the few hosts whose use of a service is glaringly unlike the others' in the same input."""
+    baseline = Baseline.fit(sample, GLARING * LEAST_THRESHOLD, own_habits=False)
+    with ExitStack() as cleanup:
+        window = Window(OUTLIERS, cleanup)
+        count_all([window], Batch({"outliers": outliers(sample, baseline)}))
+        enough = (having(counts, CLIENT, col("count").sum() >= LEAST_FLOWS) for counts in window.read())
+        found = [
+            each
+            for counts in enough
+            for each in anomaly_detector(baseline, "the rest of this input").judge(counts, context)
+        ]
+    for each in found:
+        each.evidence["compared_with_itself"] = each.evidence.pop("departed")  # so it confirms nothing
+    return sorted(found, key=by_urgency)[:MOST_UNCHECKED]

@@ -5,25 +5,27 @@ threshold comes from flows that did not shape the ranges. It sees flows one at a
 sum.
 """
 
-import json
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from importlib import import_module
 from typing import Self
 
 import numpy as np
 import polars as pl
-import safetensors
-import safetensors.numpy
-from numpy.typing import NDArray
 
+from epitope.detect.habits import EPHEMERAL, Habits
+from epitope.detect.opinions import Opinions
 from epitope.errors import EpitopeError
 from epitope.flows.features import FEATURES, SERVICE, feature
+from epitope.models import storage
+from epitope.models.data import Array
+from epitope.models.storage import Stored
 
 col = pl.col
-FORMAT, VERSION = "epitope-baseline", 1
 QUANTITIES = [name for name, each in FEATURES.items() if each.is_quantity]
+OWN = pl.concat_str(SERVICE, "src_ip", separator=" from ")
 LEAST_FLOWS = 50
 LEAST_SERVICE_FLOWS = 20  # a service with fewer is judged with all its protocol's flows
-TAIL = 0.005
+TAIL, WIDE_TAIL = 0.005, 0.05
 FALSE_ALARMS = 0.001
 LEAST_THRESHOLD = 3.0
 NOVELTY_SCORE = 2.0  # for a service or a combination of flags that was never seen
@@ -44,65 +46,98 @@ def _commonest(flows: pl.DataFrame, *columns: str) -> list[str]:
     return values.value_counts().sort("count", "value", descending=True)["value"].head(MOST_HOSTS).to_list()
 
 
+def _ranges(keyed: pl.DataFrame, tail: float) -> tuple[list[str], Array]:
+    bounds = [pl.concat_list(col(QUANTITIES).quantile(share)).alias(str(share)) for share in (tail, 1 - tail)]
+    rows = keyed.group_by("profile").agg(bounds).sort("profile").rows()
+    return [row[0] for row in rows], np.array([row[1:] for row in rows], np.float32).reshape(-1, 2, len(QUANTITIES))
+
+
+def _shared(logs: pl.DataFrame) -> pl.DataFrame:
+    keyed = pl.concat(logs.select(*QUANTITIES, profile=key) for key in (pl.lit(""), col("proto"), col("service")))
+    return keyed.filter((pl.len().over("profile") >= LEAST_SERVICE_FLOWS) | (col("profile") == ""))
+
+
+def _numbers(logs: pl.DataFrame, profiles: list[str], *keys: str) -> pl.Series:
+    numbers = {name: number for number, name in enumerate(profiles)}
+    found = (col(key).replace_strict(numbers, default=None, return_dtype=pl.UInt32) for key in keys)
+    return logs.select(pl.coalesce(found).alias("profile")).to_series()
+
+
+def _outside(logs: pl.DataFrame, ranges: Array, profile: Array) -> Array:
+    """For each quantity and flow."""
+    parts = np.empty((len(QUANTITIES), len(logs)), np.float32)
+    for index, name in enumerate(QUANTITIES):
+        values, low, high = logs[name].to_numpy(), ranges[profile, 0, index], ranges[profile, 1, index]
+        # Less than usual is mostly a failed or cut connection, so it counts for little.
+        parts[index] = np.fmax(values - high, 0) + np.fmax(low - values, 0) / 8
+    return parts
+
+
+def _is_peculiar(logs: pl.DataFrame) -> pl.Series:
+    """Flows of a host whose use of a service is far from most others': its own habit, or else an attack."""
+    profiles, ranges = _ranges(_shared(logs), WIDE_TAIL)
+    scores = _outside(logs, ranges, _numbers(logs, profiles, "service", "proto").fill_null(0).to_numpy()).sum(0)
+    peculiar = logs.with_columns(score=scores).select(col("score").median().over("own") > LEAST_THRESHOLD).to_series()
+    return peculiar & (peculiar.sum() < len(peculiar) / 2)
+
+
 @dataclass(frozen=True)
-class Baseline:
-    profiles: list[str]  # services and protocols; the first stands for all flows
-    ranges: NDArray[np.float32]  # profile, then low or high, then quantity
+class Baseline(Stored):
+    noun = "one from `learn` or `train`"
+
+    profiles: list[str]  # services, protocols, and hosts' own uses of services; the first stands for all flows
+    ranges: Array  # profile, then low or high, then quantity
+    quantities: list[str]
     seen: dict[str, list[str]]
     threshold: float
     hosts: list[str]  # these two tell its network from another
     macs: list[str]
     flows: int
+    habits: Habits | None = None
+    opinions: Opinions | None = None
+
+    def check(self) -> None:
+        if self.quantities != QUANTITIES or self.ranges.shape != (len(self.profiles), 2, len(QUANTITIES)):
+            raise ValueError("the ranges are of other quantities")
 
     @classmethod
-    def learn(cls, flows: pl.DataFrame) -> Self:
+    def learn(cls, flows: pl.DataFrame, opinions: Opinions | None = None) -> Self:
         if len(flows) < LEAST_FLOWS:
             raise EpitopeError(f"a baseline needs at least {LEAST_FLOWS} ordinary flows, and there are {len(flows)}")
         held_out = col("flow_id").hash() % 3 == 0
-        scores = cls._fit(flows.filter(~held_out), 0).departures(flows.filter(held_out)).sum_horizontal()
-        return cls._fit(flows, max(scores.quantile(1 - FALSE_ALARMS) or 0, LEAST_THRESHOLD))
+        scores = cls.fit(flows.filter(~held_out), 0).departures(flows.filter(held_out)).sum_horizontal()
+        fitted = cls.fit(flows, max(scores.quantile(1 - FALSE_ALARMS) or 0, LEAST_THRESHOLD))
+        return replace(fitted, habits=Habits.of(flows), opinions=opinions)
 
     @classmethod
-    def _fit(cls, flows: pl.DataFrame, threshold: float) -> Self:
-        logs = _logs(flows)
-        keyed = pl.concat(logs.select(*QUANTITIES, profile=key) for key in (pl.lit(""), col("proto"), col("service")))
-        bounds = [pl.concat_list(col(QUANTITIES).quantile(share)).alias(str(share)) for share in (TAIL, 1 - TAIL)]
-        common = keyed.filter((pl.len().over("profile") >= LEAST_SERVICE_FLOWS) | (col("profile") == ""))
-        rows = common.group_by("profile").agg(bounds).sort("profile").rows()
+    def fit(cls, flows: pl.DataFrame, threshold: float, own_habits: bool = True) -> Self:
+        """A peculiar host does not widen what is normal for the others. With `own_habits`, it has ranges of its own."""
+        logs = _logs(flows).with_columns(flows.select(own=OWN))
+        peculiar = _is_peculiar(logs)
+        own = logs.filter(peculiar & own_habits).select(*QUANTITIES, profile="own")
+        profiles, ranges = _ranges(pl.concat([_shared(logs.filter(~peculiar)), own]), TAIL)
         seen = {
             name: sorted(flows.select(value.drop_nulls().unique()).to_series()) for name, value in NOVELTIES.items()
         }
-        ranges = np.array([row[1:] for row in rows], np.float32)
-        return cls(
-            [row[0] for row in rows],
-            ranges,
-            seen,
-            threshold,
-            _commonest(flows, "src_ip"),
-            _commonest(flows, "src_mac"),
-            len(flows),
-        )
+        hosts, macs = _commonest(flows, "src_ip"), _commonest(flows, "src_mac")
+        return cls(profiles, ranges, QUANTITIES, seen, threshold, hosts, macs, len(flows))
 
     def profile_of(self, flows: pl.DataFrame) -> pl.Series:
-        numbers = {name: number for number, name in enumerate(self.profiles)}
-        keys = (
-            key.replace_strict(numbers, default=None, return_dtype=pl.UInt32)
-            for key in (SERVICE, col("proto").cast(pl.String))
-        )
-        return flows.select(pl.coalesce(*keys, 0).alias("profile")).to_series()
+        keys = flows.select(service=SERVICE, proto=col("proto").cast(pl.String))
+        return _numbers(keys, self.profiles, "service", "proto").fill_null(0)
 
     def departures(self, flows: pl.DataFrame) -> pl.DataFrame:
         """What each quantity and novelty adds to each flow's score."""
-        profile, logs = self.profile_of(flows).to_numpy(), _logs(flows)
-        columns = {}
-        for index, name in enumerate(QUANTITIES):
-            values, low, high = logs[name].to_numpy(), self.ranges[profile, 0, index], self.ranges[profile, 1, index]
-            # Less than usual is mostly a failed or cut connection, so it counts for little.
-            columns[name] = np.nan_to_num(np.maximum(values - high, 0) + np.maximum(low - values, 0) / 8)
+        logs = _logs(flows)
+        parts = _outside(logs, self.ranges, _numbers(logs, self.profiles, "service", "proto").fill_null(0).to_numpy())
+        odd = np.flatnonzero(parts.sum(0) > 1)
+        own = _numbers(flows.select("proto", "dest_port", "src_ip")[odd].select(own=OWN), self.profiles, "own")
+        odd = odd[own.is_not_null().to_numpy()]
+        parts[:, odd] = np.minimum(parts[:, odd], _outside(logs[odd], self.ranges, own.drop_nulls().to_numpy()))
         novel = {name: ~value.is_in(self.seen[name]) for name, value in NOVELTIES.items()}
-        novel["new_service"] &= (col("dest_port") < 32768).fill_null(True)  # higher ports are picked at random
+        novel["new_service"] &= (col("dest_port") < EPHEMERAL).fill_null(True)
         scores = flows.select((is_new.fill_null(False) * NOVELTY_SCORE).alias(name) for name, is_new in novel.items())
-        return pl.DataFrame(columns).hstack(scores)
+        return pl.DataFrame(dict(zip(QUANTITIES, parts, strict=True))).hstack(scores)
 
     def usual(self, profile: int, name: str) -> tuple[float, float]:
         low, high = np.expm1(self.ranges[profile, :, QUANTITIES.index(name)])
@@ -114,24 +149,8 @@ class Baseline:
         by_mac = col("src_mac").is_in(self.macs) | col("dest_mac").is_in(self.macs) if self.macs else pl.lit(True)
         return by_address & by_mac.fill_null(True)
 
-    def to_bytes(self) -> bytes:
-        fields = {name: value for name, value in vars(self).items() if name != "ranges"}
-        manifest = {"format": FORMAT, "version": VERSION, "quantities": QUANTITIES, "baseline": fields}
-        return safetensors.numpy.save({"ranges": self.ranges}, {"manifest": json.dumps(manifest)})
 
-    @classmethod
-    def from_bytes(cls, content: bytes, name: object) -> Self:
-        try:
-            ranges = safetensors.numpy.load(content)["ranges"]
-            header = json.loads(content[8 : 8 + int.from_bytes(content[:8], "little")])
-            manifest = json.loads(header["__metadata__"]["manifest"])
-            if manifest["format"] == FORMAT and manifest["version"] > VERSION:
-                raise EpitopeError(
-                    f"{name}: written by a newer Epitope (format {manifest['version']}); upgrade to use it"
-                )
-            baseline = cls(ranges=ranges, **manifest["baseline"])
-            if manifest["quantities"] == QUANTITIES and ranges.shape == (len(baseline.profiles), 2, len(QUANTITIES)):
-                return baseline
-        except (safetensors.SafetensorError, KeyError, ValueError, TypeError):
-            pass
-        raise EpitopeError(f"{name}: not an Epitope baseline, or a damaged one")
+def load_baseline(content: bytes, name: object) -> Baseline:
+    if b"TrainedDesign" in content:
+        import_module("epitope.designs.trained")  # it defines what the opinions are made of, and is slow to load
+    return storage.from_bytes(content, name, Baseline)

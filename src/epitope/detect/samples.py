@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
+from datetime import timedelta
 
 import polars as pl
 
@@ -13,6 +14,7 @@ col = pl.col
 FLOWS_IN_MEMORY = 1 << 16
 MOST_ALIKE = 8192  # per batch, so that a flood does not fill the disk
 FLOWS_PER_INCIDENT = 500
+MOST_IN_CONTEXT, LEAD_IN = 40_000, timedelta(minutes=1)
 POOL_FLOWS = 100_000
 LOT = col("flow_id").hash()  # taking the lowest lots gives the same sample in any order
 ALIKE = ("dest_ip", "dest_port", "proto", "state")
@@ -81,8 +83,25 @@ class FlowSamples:
                     parts[incident.id] = [detached(drawn(pl.concat([*parts[incident.id], own]), FLOWS_PER_INCIDENT))]
         return {name: _in_order(found, FLOWS_PER_INCIDENT) for name, found in parts.items()}
 
+    def uniform(self) -> pl.DataFrame:
+        """A sample that is the same in any order."""
+        return _in_order(self._lowest, FLOWS_IN_MEMORY // 8)
+
+    def of_hosts(self, incidents: Sequence[Incident], sampled: Sequence[pl.DataFrame]) -> pl.DataFrame:
+        """Some flows, and the earliest others of their clients around the incidents' times."""
+        hosts, kept = list({each.actors[0] for each in incidents}), FLOW_SCHEMA.to_frame()
+        since = min(each.first_seen for each in incidents) - LEAD_IN
+        for flows in self._all():
+            kept = pl.concat([kept, flows.filter(col("src_ip").is_in(hosts), col("start") >= since).collect()])
+            kept = kept.filter(
+                pl.struct("start", "flow_id").rank("ordinal").over("src_ip") <= MOST_IN_CONTEXT // len(hosts)
+            )
+        return pl.concat([kept, *sampled]).unique("flow_id").sort("start", "flow_id")
+
     def outside(self, incidents: Sequence[Incident], most: int) -> pl.DataFrame:
         """A sample of the flows that are in none of the incidents."""
+        if not most:
+            return FLOW_SCHEMA.to_frame()
         likely = [_innocent(flows, incidents) for flows in self._lowest]
         if sum(map(len, likely)) >= most:
             return _in_order(likely, most)

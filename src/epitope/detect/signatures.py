@@ -1,48 +1,25 @@
-"""Learned signatures: a few readable conditions that a flow must all meet, and the incidents that their hits make."""
+"""Learned signatures: a few readable conditions that a row must all meet, with their evidence and their standing."""
 
 import hashlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field
 from enum import StrEnum
-from typing import Any, Literal, Self
+from typing import Any, Self
 
 import polars as pl
 
-from epitope.detect.detector import Context, Detector, lasting, total, traffic_of
-from epitope.detect.windows import Tally, busiest, having, with_episodes
-from epitope.flows.features import FEATURES, feature
-from epitope.incidents.model import Incident
-from epitope.incidents.terms import Kind, Severity, Stage
-from epitope.wording import counted, listed
+from epitope.detect.conditions import BOUNDS, WINDOW_FEATURES, WINDOW_SECONDS, Condition, Subject
+from epitope.incidents.terms import Severity
 
 col = pl.col
 MOST_CONDITIONS = 6
-CROWD = 50  # this many sources against one host are one attack
 
 
 class Standing(StrEnum):
     CANDIDATE = "candidate"
+    SHADOW = "shadow"
     ACTIVE = "active"
     RETIRED = "retired"
-
-
-@dataclass(frozen=True)
-class Condition:
-    feature: str
-    test: Literal["is", "at least", "at most"]
-    value: float | tuple[str | int, ...]  # a bound, or the values allowed
-
-    def holds(self) -> pl.Expr:
-        column = feature(self.feature)
-        if isinstance(self.value, tuple):
-            return column.is_in(self.value).fill_null(False)
-        return (column >= self.value if self.test == "at least" else column <= self.value).fill_null(False)
-
-    def __str__(self) -> str:
-        words = FEATURES[self.feature].words
-        if isinstance(self.value, tuple):
-            return f"{words} is {' or '.join(map(str, self.value))}"
-        return f"{words} is {self.test} {self.value:,.10g}"
 
 
 @dataclass(frozen=True)
@@ -60,24 +37,54 @@ class Validation:
 
 
 @dataclass(frozen=True)
+class Service:
+    """What a signature has been run over while healing was on. Times are the records', in seconds since 1970."""
+
+    until: float = 0
+    seconds: float = 0
+    flows: int = 0
+    hits: int = 0
+    idle_seconds: float = 0  # since its last hit
+    suspects: tuple[str, ...] = ()  # hosts whose hits in shadow are no surprise
+
+
+@dataclass(frozen=True)
 class Signature:
     conditions: tuple[Condition, ...]
     standing: Standing
     validation: Validation
     least_flows: int  # from one source, or against one host, to make an incident
-    learned_from: str  # an incident's id
+    learned_from: str  # an incident's id, or empty
     describes: str
     severity: Severity
     techniques: tuple[str, ...] = ()
     note: str = ""
+    subject: Subject = "flows"
+    origin: str = ""  # in words, if it was not learned from an incident
+    service: Service = field(default_factory=Service)
     hits: int = field(default=0, compare=False)
 
     @property
     def id(self) -> str:
-        return "sig-" + hashlib.sha256(repr(sorted(map(repr, self.conditions))).encode()).hexdigest()[:8]
+        named = sorted(repr((each.feature, each.test, _plain(each.value))) for each in self.conditions)
+        return "sig-" + hashlib.sha256(repr((self.subject, named)).encode()).hexdigest()[:8]
+
+    @property
+    def source(self) -> str:
+        return self.origin or f"incident {self.learned_from}"
+
+    @property
+    def window(self) -> Condition | None:
+        return window_of(self.conditions, self.subject)
 
     def matches(self) -> pl.Expr:
-        return pl.all_horizontal(condition.holds() for condition in self.conditions)
+        return meeting(self.conditions, self.subject)
+
+    def fits(self, rows: pl.DataFrame, subject: Subject) -> bool:
+        """Whether it is about such rows, and they have its columns."""
+        kinds = ((rows.schema.get(each.feature), each.test in BOUNDS) for each in self.conditions)
+        has_columns = (dtype in (pl.Float64 if by_size else pl.String, pl.Null) for dtype, by_size in kinds)
+        return self.subject == subject and (subject == "flows" or all(has_columns))
 
     def to_json(self) -> dict[str, Any]:
         fields = asdict(self)
@@ -87,67 +94,27 @@ class Signature:
     @classmethod
     def from_json(cls, stored: dict[str, Any]) -> Self:
         fields = {name: value for name, value in stored.items() if name not in ("id", "false_alarm_bound")}
-        fields["conditions"] = tuple(
-            Condition(each["feature"], each["test"], tuple(each["value"]) if each["test"] == "is" else each["value"])
-            for each in fields["conditions"]
-        )
+        fields["conditions"] = tuple(map(Condition.from_json, fields["conditions"]))
         fields["validation"], fields["techniques"] = Validation(**fields["validation"]), tuple(fields["techniques"])
+        fields["service"] = Service(**fields["service"] | {"suspects": tuple(fields["service"]["suspects"])})
         fields |= {"standing": Standing(fields["standing"]), "severity": Severity(fields["severity"])}
         return cls(**fields)
 
 
-def hits(flows: pl.DataFrame, signatures: Sequence[Signature]) -> tuple[pl.DataFrame, pl.DataFrame]:
-    """A row for each flow and signature that match; and the flows that match none."""
-    conditions = {condition for signature in signatures for condition in signature.conditions}
-    held = flows.select(condition.holds().alias(repr(condition)) for condition in conditions)
-    matched = held.select(pl.all_horizontal(map(repr, each.conditions)).alias(each.id) for each in signatures)
-    ends = flows.select("src_ip", "dest_ip", "proto", "dest_port", "start", "end")
-    rows = [ends.filter(mask).with_columns(signature=pl.lit(mask.name)) for mask in matched if mask.any()]
-    found = pl.concat(rows) if rows else ends.clear().with_columns(signature=pl.lit(""))
-    return found, flows.filter(~matched.select(pl.any_horizontal(pl.all())).to_series())
+def _plain(value: object) -> object:
+    return value if isinstance(value, tuple) else float(str(value))
 
 
-HITS = Tally(
-    "hits",
-    1800,
-    ["signature"],
-    ["src_ip", "dest_ip", "proto"],
-    columns={"low_port": col("dest_port")},
-    highest=["dest_port"],
-    lowest=["low_port"],
-    most_details=1 << 15,
-)
+def window_of(conditions: Sequence[Condition], subject: Subject) -> Condition | None:
+    return next((each for each in conditions if subject == "flows" and each.feature in WINDOW_FEATURES), None)
 
 
-def signature_detector(signatures: Sequence[Signature]) -> Detector:
-    def judge(counts: pl.DataFrame, context: Context) -> Iterator[Incident]:
-        for signature in signatures:
-            own = counts.filter(col("signature") == signature.id, col("src_ip").is_not_null())
-            own = own.with_columns(crowd=col("src_ip").n_unique().over("dest_ip", "bucket") >= CROWD)
-            own = with_episodes(
-                own.with_columns(party=pl.when("crowd").then("dest_ip").otherwise("src_ip")), ["crowd", "party"]
-            )
-            for attack in having(own, ["episode"], col("count").sum() >= signature.least_flows).partition_by("episode"):
-                yield _incident(signature, attack)
-
-    return Detector(HITS, judge)
+def window_count(name: str, among: pl.Expr) -> pl.Expr:
+    minute = col("start").dt.epoch("s") // WINDOW_SECONDS
+    return col(WINDOW_FEATURES[name]).filter(among).drop_nulls().n_unique().over("src_ip", minute)
 
 
-def _incident(signature: Signature, attack: pl.DataFrame) -> Incident:
-    actors, targets = busiest(attack, "src_ip"), busiest(attack, "dest_ip")
-    ports = {*attack["dest_port"], *attack["low_port"]}
-    return Incident(
-        Kind.LEARNED,
-        signature.severity,
-        f"{listed(actors, most=1)} repeated a confirmed attack ({signature.describes})",
-        f"{counted(total(attack), 'flow')} from {listed(actors)} to {listed(targets)} in {lasting(attack)} matched "
-        f"{signature.id}, learned from incident {signature.learned_from}: {'; '.join(map(str, signature.conditions))}.",
-        actors,
-        targets,
-        traffic_of(attack, ports=tuple(ports) if len(ports) == 1 else ()),
-        total(attack),
-        list(signature.techniques),
-        [Stage.LEARNED],
-        signatures={signature.id: total(attack)},
-        focus=signature.matches(),
-    )
+def meeting(conditions: Sequence[Condition], subject: Subject) -> pl.Expr:
+    window = window_of(conditions, subject)
+    own = pl.all_horizontal(each.holds(subject) for each in conditions if each is not window)
+    return own & window.of(window_count(window.feature, own)) if window else own

@@ -1,139 +1,103 @@
-"""Finding a few conditions that an attack's flows meet and benign flows do not.
+"""Finding a few conditions that an attack's rows meet and benign rows do not.
 
-A greedy search: each step takes the condition that rules out the most benign flows, discounted by the attack flows that
-it loses and by how easily the attacker could change it.
+A signature weighs what the self-healing paper's does: the summed anomaly of the rows that it matches, against their
+summed normality. Conditions are added greedily, and then exchanged one at a time while the weight rises.
 """
 
-import math
 from collections.abc import Iterator
 
 import numpy as np
 import polars as pl
-from numpy.typing import NDArray
 
-from epitope.detect.signatures import MOST_CONDITIONS, Condition
-from epitope.flows.features import FEATURES, feature
+from epitope.detect.conditions import Condition
+from epitope.detect.signatures import MOST_CONDITIONS
+from epitope.healing.candidates import Candidates, candidates
+from epitope.healing.vocabulary import Vocabulary
+from epitope.models.data import Array
 
-col = pl.col
-Mask = NDArray[np.bool_]
-LEAST_SHARE = 0.8  # of the attack's flows, for a condition to be considered
-MOST_VALUES = 3
-LEAST_AGREEING = 5  # flows, before a value that could be chance is believed
-MARGINS = {4.0: 1.0, 2.0: 0.9, 1.25: 0.6}  # how far a bound lies beyond the attack's own values, and its worth
-CONTEXT = ("proto", "app_proto")
-BY_CHANCE = ("payload_prefix", "dns_type")
-# These name a place or a program rather than an act. They may narrow a signature, but never make one.
-WEAK = (
-    *CONTEXT,
-    "dest_port",
-    "icmp_type",
-    "icmp_code",
-    "window_toserver",
-    "tcp_options",
-    "ja4",
-    "hassh",
-    "ssh_client",
-    "http_method",
-    "dns_type",
-)
-WORTH = {"dest_port": 0.3, "dns_domain": 0.3, "sni": 0.3, "duration": 0.4, "gap_mean_toserver": 0.4, "dns_type": 0.4}
-TOTALS = ("payload_toserver", "data_pkts_toserver", "pkts_toserver", "dns_queries", "http_requests")
-WEAK_WORTH = 0.5
-COMMON_AGENTS = ("Mozilla/", "curl/", "Wget/", "python-", "Python-", "Go-http", "okhttp", "Java/")
-# Features that move together.
-FAMILIES = dict.fromkeys(
-    ("dns_label_length", "dns_name_length", "size_max_toserver", "size_mean_toserver"), "size"
-) | dict.fromkeys((*TOTALS, "duration"), "total")
-TOTALS_WORTH = 0.6  # they depend on how long a run lasts
+BENIGN_WEIGHED = 3000  # half of them the nearest to the attack
+LEAST_BENIGN = 1000  # fewer are weighed as if they were so many
+CAUTIONS = (40, 15, 6, 2)  # how dearly the greedy steps count each attack row that they lose
+NORMALITY = 250  # of matching all that is benign, in whole attacks
 
-
-def _is_weak(condition: Condition) -> bool:
-    values = condition.value if isinstance(condition.value, tuple) else ()
-    match condition.feature:
-        case "http_user_agent":
-            return any(str(agent).startswith(COMMON_AGENTS) for agent in values)
-        case "http_path":
-            return "/" in values
-        case "flags_toserver":  # those of any conversation
-            return any("A" in str(flags) and set(str(flags)) & set("SP") for flags in values)
-    return condition.feature in WEAK
-
-
-def _rounded(value: float, up: bool, whole: bool) -> float:
-    if not value:
-        return 0
-    step = 10.0 ** (math.floor(math.log10(value)) - 1)
-    step = max(step, 1) if whole else step
-    return round((math.ceil(value / step) if up else math.floor(value / step)) * step, 9)
-
-
-def _candidates(attack: pl.DataFrame) -> Iterator[tuple[Condition, float]]:
-    for name in (name for name, each in FEATURES.items() if each.from_client):
-        values = attack.select(feature(name)).to_series().drop_nulls()
-        worth = WORTH.get(name, TOTALS_WORTH if name in TOTALS else 1.0)
-        if len(values) < LEAST_SHARE * len(attack):
-            continue
-        if FEATURES[name].is_quantity:
-            low, high = (float(values.quantile(share) or 0) for share in (0.05, 0.95))
-            for margin, margin_worth in MARGINS.items():
-                if bound := _rounded(low / margin, False, values.dtype.is_integer()) or min(low, 1):
-                    yield Condition(name, "at least", bound), worth * margin_worth
-                yield (
-                    Condition(name, "at most", _rounded(high * margin, True, values.dtype.is_integer())),
-                    worth * margin_worth,
-                )
-            continue
-        counts = values.value_counts(name="flows").sort("flows", name, descending=True).head(MOST_VALUES)
-        counts = counts.filter(col("flows") >= max(len(attack) / 10, LEAST_AGREEING if name in BY_CHANCE else 1))
-        if counts["flows"].sum() >= LEAST_SHARE * len(attack):
-            yield Condition(name, "is", tuple(sorted(counts[name]))), worth / len(counts) ** 0.5
-
-
-def _masks(flows: pl.DataFrame, conditions: list[Condition]) -> Mask:
-    return flows.select(each.holds().alias(str(index)) for index, each in enumerate(conditions)).to_numpy().T
+STRICTNESS = (1, 5, 30)
+Rule = tuple[int, ...]
 
 
 class _Search:
-    def __init__(self, attack: pl.DataFrame, benign: pl.DataFrame) -> None:
-        pairs = list(_candidates(attack))
-        self.conditions = [condition for condition, _ in pairs]
-        self.weak = np.array([_is_weak(each) for each in self.conditions])
-        self.worths = np.array([worth for _, worth in pairs]) * np.where(self.weak, WEAK_WORTH, 1)
-        self.in_attack, self.in_benign = _masks(attack, self.conditions), _masks(benign, self.conditions)
-        self.context = [index for index, each in enumerate(self.conditions) if each.feature in CONTEXT]
-        self.chosen = list(self.context)
+    def __init__(self, found: Candidates, anomaly: Array, normality: Array, vocabulary: Vocabulary) -> None:
+        self._found, self._anomaly, self._normality = found, anomaly.astype(np.float32), normality.astype(np.float32)
+        self._weak = np.array([vocabulary.is_weak(each) for each in found.conditions])
+        kinds = [(each.feature, each.test) for each in found.conditions]
+        self._kinds = np.array([kinds.index(kind) for kind in kinds])
+        self.context = self._context(vocabulary)
 
-    def add_best(self, against: list[int], allowed: Mask) -> bool:
-        """Add the condition that best rules out the benign flows which meet the conditions `against`."""
-        caught, mistaken = self.in_attack[self.chosen].all(axis=0), self.in_benign[against].all(axis=0)
-        ruled_out = np.log((mistaken.sum() + 1) / (self.in_benign[:, mistaken].sum(axis=1) + 1))
-        if not self.in_benign.size and self.chosen == self.context:  # nothing to compare with, so a first guess
-            ruled_out += 1
-        kept = (self.in_attack & caught).mean(axis=1)
-        scores = self.worths * ruled_out * kept**4 * (allowed & (kept >= LEAST_SHARE**2))
-        if scores.max() <= 0:
-            return False
-        best = self.conditions[scores.argmax()]
-        looser = [i for i, each in enumerate(self.conditions) if (each.feature, each.test) == (best.feature, best.test)]
-        self.chosen = [index for index in self.chosen if index not in looser] + [int(scores.argmax())]
-        return True
+    def _context(self, vocabulary: Vocabulary) -> Rule:
+        caught, conditions = self._found.attack @ self._anomaly, self._found.conditions
+        choices = (
+            [at for at, each in enumerate(conditions) if (each.feature, each.test) == (name, "is")]
+            for name in vocabulary.context
+        )
+        return tuple(max(own, key=lambda at: caught[at]) for own in choices if own)
+
+    def _with_each(self, rule: Rule) -> tuple[Array, Array]:
+        """The anomaly and the normality that a rule matches with each condition added."""
+        attack, benign, at = self._found.attack, self._found.benign, list(rule)
+        caught, passed = attack @ (attack[at].prod(0) * self._anomaly), benign[at].prod(0) * self._normality
+        live = np.flatnonzero(passed > 1e-10)
+        mistaken = benign[:, live] @ passed[live] if len(live) < len(passed) / 4 else benign @ passed
+        barred = np.isin(self._kinds, self._kinds[at]) | (self._weak & self._weak[at].all())
+        return np.where(barred, 0, caught), np.where(barred, 1, mistaken)
+
+    def weight(self, rule: Rule) -> float:
+        at = list(rule)
+        if self._weak[at].all():
+            return -np.inf
+        caught, mistaken = (
+            self._found.attack[at].prod(0) @ self._anomaly,
+            self._found.benign[at].prod(0) @ self._normality,
+        )
+        return float(caught - NORMALITY * mistaken)
+
+    def grown(self, caution: float) -> Iterator[Rule]:
+        rule = self.context
+        while len(rule) < MOST_CONDITIONS:
+            caught, mistaken = self._with_each(rule)
+            if not caught.any():
+                return
+            rule += (int(np.argmax(caution * np.log(caught + 1e-30) - np.log(mistaken + 0.01 / NORMALITY))),)
+            yield rule
+
+    def refined(self, rule: Rule) -> Rule:
+        while True:
+            shorter = [rule[:at] + rule[at + 1 :] for at in range(len(self.context), len(rule))]
+            options = list(shorter)
+            for base in shorter + [rule] * (len(rule) < MOST_CONDITIONS):
+                caught, mistaken = self._with_each(base)
+                options.append((*base, int(np.argmax(caught - NORMALITY * mistaken))))
+            best = max(options, key=self.weight)
+            if self.weight(best) <= self.weight(rule) + 1e-5:
+                return rule
+            rule = best
 
 
-def find_conditions(attack: pl.DataFrame, benign: pl.DataFrame) -> tuple[Condition, ...]:
-    """Empty if nothing that the attacker does sets the flows apart."""
-    search = _Search(attack, benign)
-    # With no benign flows of its protocol, an act is weighed against all benign flows.
-    if not search.add_best(search.context, ~search.weak) and not search.add_best([], ~search.weak):
-        return ()
-    while len(search.chosen) < MOST_CONDITIONS and search.add_best(search.chosen, np.ones_like(search.weak)):
-        pass
-    telling = [search.conditions[index] for index in search.chosen if index not in search.context]
-    if len(search.chosen) < MOST_CONDITIONS and all(each.test != "is" for each in telling):
-        # The next ordinary flow may lie just past a bound that today's all miss, so bounds get a second lock.
-        used = {FAMILIES.get(each.feature, each.feature) for each in telling}
-        fresh = np.array([FAMILIES.get(each.feature, each.feature) not in used for each in search.conditions])
-        search.add_best(search.context, fresh & ~search.weak)
-    order = list(FEATURES)
-    return tuple(
-        sorted((search.conditions[index] for index in search.chosen), key=lambda each: order.index(each.feature))
-    )
+def proposals(
+    attack: pl.DataFrame, anomaly: Array, benign: pl.DataFrame, distances: Array, vocabulary: Vocabulary
+) -> Iterator[tuple[Condition, ...]]:
+    """From frames of features: sets of conditions that weigh anything, the heaviest first, then stricter ones."""
+    order = np.argsort(distances, kind="stable")
+    near, far = np.split(order, [BENIGN_WEIGHED // 2])
+    drawn = np.sort(far)[:: len(far) // (BENIGN_WEIGHED // 2) + 1]
+    normality = np.append(np.ones(len(near)), np.full(len(drawn), len(far) / max(len(drawn), 1)))
+    found = candidates(attack, benign[np.append(near, drawn)], vocabulary)
+    if not found.conditions:
+        return
+    given: set[Rule] = set()
+    for strictness in STRICTNESS:
+        search = _Search(found, anomaly, strictness * normality / max(len(benign), LEAST_BENIGN), vocabulary)
+        grown = (max(search.grown(caution), key=search.weight, default=None) for caution in CAUTIONS)
+        rules = {tuple(sorted(search.refined(rule))) for rule in grown if rule} - given
+        given |= rules
+        for rule in sorted(rules, key=lambda rule: (-search.weight(rule), rule)):
+            if search.weight(rule) > 0:
+                yield tuple(found.conditions[at] for at in rule)

@@ -20,26 +20,26 @@ def _meet(some: Iterable[object], others: Iterable[object]) -> bool:
     return not first or not second or bool(first & second)
 
 
-def _at_once(first: Incident, second: Incident) -> bool:
+def at_once(first: Incident, second: Incident) -> bool:
     return first.first_seen <= second.last_seen + NEAR and second.first_seen <= first.last_seen + NEAR
 
 
-def _same_traffic(first: Incident, second: Incident) -> bool:
+def same_traffic(first: Incident, second: Incident) -> bool:
     fields = ("clients", "servers", "protos", "ports")
-    return _at_once(first, second) and all(_meet(getattr(first.traffic, f), getattr(second.traffic, f)) for f in fields)
+    return at_once(first, second) and all(_meet(getattr(first.traffic, f), getattr(second.traffic, f)) for f in fields)
 
 
 def _is_reaction(finding: Incident, cause: Incident) -> bool:
     """A victim's resets and ICMP errors, sent back to the attacker."""
     sent_back = set(finding.targets) <= set(cause.actors) and _meet(finding.actors, cause.traffic.servers)
-    return sent_back and _at_once(finding, cause) and "replies" in finding.evidence and "replies" not in cause.evidence
+    return sent_back and at_once(finding, cause) and "replies" in finding.evidence and "replies" not in cause.evidence
 
 
 def _is_mostly_probes(finding: Incident, others: list[Incident]) -> bool:
     """Fast scans, from one source or several, look like a flood to their target."""
     if finding.kind != Kind.FLOOD:
         return False
-    probes = (other for other in others if other.kind in PROBING and _same_traffic(finding, other))
+    probes = (other for other in others if other.kind in PROBING and same_traffic(finding, other))
     return sum(int(each.evidence.get("packets", 0)) for each in probes) >= int(finding.evidence["packets"]) / 2
 
 
@@ -47,15 +47,13 @@ def _is_explained_by(finding: Incident, other: Incident) -> bool:
     if finding.kind == Kind.FLOOD and _is_reaction(finding, other):
         return other.kind in (*PROBING, Kind.FLOOD)
     if finding.kind == Kind.FLOOD and finding.evidence["type"] == "connection":
-        return other.kind in (Kind.PASSWORD_GUESSING, Kind.SLOW_HTTP) and _same_traffic(finding, other)
+        return other.kind in (Kind.PASSWORD_GUESSING, Kind.SLOW_HTTP) and same_traffic(finding, other)
     if finding.kind == Kind.DNS_TUNNEL == other.kind and finding.domain == other.domain:  # a resolver passing it on
-        return (
-            finding.actors[0] in other.targets and other.actors[0] not in finding.targets and _at_once(finding, other)
-        )
+        return finding.actors[0] in other.targets and other.actors[0] not in finding.targets and at_once(finding, other)
     if finding.kind == Kind.EXFILTRATION:
-        return other.kind == Kind.FLOOD and _same_traffic(finding, other)
+        return other.kind == Kind.FLOOD and same_traffic(finding, other)
     if finding.kind == Kind.BEACON:
-        return other.kind in RHYTHMIC and _same_traffic(finding, other)
+        return other.kind in RHYTHMIC and same_traffic(finding, other)
     return False
 
 
@@ -64,12 +62,12 @@ def _absorbs(named: Incident, finding: Incident) -> bool:
     if finding.kind == Kind.ANOMALY and named.kind != Kind.ANOMALY and _is_reaction_traffic(finding, named):
         return True
     order = {Kind.ANOMALY: 2, Kind.LEARNED: 1}
-    return order.get(finding.kind, 0) > order.get(named.kind, 0) and _same_traffic(finding, named)
+    return order.get(finding.kind, 0) > order.get(named.kind, 0) and same_traffic(finding, named)
 
 
 def _is_reaction_traffic(finding: Incident, cause: Incident) -> bool:
     is_icmp = set(finding.traffic.protos) <= {"ICMP", "IPv6-ICMP"}
-    return is_icmp and set(finding.targets) <= set(cause.actors) and _at_once(finding, cause)
+    return is_icmp and set(finding.targets) <= set(cause.actors) and at_once(finding, cause)
 
 
 def group(findings: list[Incident]) -> list[Incident]:
@@ -96,6 +94,11 @@ def group(findings: list[Incident]) -> list[Incident]:
             dropped.add(finding.id)
             named.stages = sorted({*named.stages, *finding.stages}, key=list(Stage).index)
             named.signatures = finding.signatures | named.signatures
+            if "departed" in finding.evidence:
+                named.evidence = {
+                    "departed": finding.evidence["departed"],
+                    "severity_alone": named.severity,
+                } | named.evidence
             if finding.severity.rank > named.severity.rank:
                 named.severity = finding.severity
     return [finding for finding in findings if finding.id not in dropped]

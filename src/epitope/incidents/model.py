@@ -53,6 +53,11 @@ class Incident:
             self.id = hashlib.sha256(repr(content).encode()).hexdigest()[:12]
 
     @property
+    def is_of_host(self) -> bool:
+        """Found in system calls, and not in traffic."""
+        return self.evidence.get("source") == "system calls"
+
+    @property
     def is_aside(self) -> bool:
         """Informational matches: worth a line, but no reason to suspect a host or its traffic."""
         return self.kind in (Kind.RULE, Kind.INDICATOR) and self.severity == Severity.LOW

@@ -110,7 +110,11 @@ def _fold_faint(incidents: list[Incident]) -> list[Incident]:
     """A host's low beacons are one line, and so are its low anomalies."""
     faint: dict[tuple[Kind, str], list[Incident]] = defaultdict(list)
     for incident in sorted(incidents, key=by_urgency):
-        if incident.severity == Severity.LOW and incident.kind in (Kind.BEACON, Kind.ANOMALY):
+        if (
+            incident.severity == Severity.LOW
+            and incident.kind in (Kind.BEACON, Kind.ANOMALY)
+            and not incident.is_of_host
+        ):
             faint[incident.kind, incident.actors[0]].append(incident)
     gone, folded = set(), []
     for (kind, actor), parts in faint.items():
@@ -125,6 +129,13 @@ def _fold_faint(incidents: list[Incident]) -> list[Incident]:
     return [each for each in incidents if each.id not in gone] + folded
 
 
+def _evidence(incident: Incident) -> tuple[str, str]:
+    """Its group, and its name."""
+    if incident.is_of_host:
+        return "host", "unusual system calls"
+    return EVIDENCE_GROUPS.get(incident.kind, incident.kind), incident.kind.words
+
+
 def _corroborate(incidents: list[Incident]) -> None:
     by_actor: dict[str, list[Incident]] = defaultdict(list)
     for incident in incidents:
@@ -132,10 +143,9 @@ def _corroborate(incidents: list[Incident]) -> None:
             by_actor[incident.actors[0]].append(incident)
     for actor, own in by_actor.items():
         # A low finding proves nothing, or every host with a poller would be suspect.
-        serious = {each.kind for each in own if each.severity != Severity.LOW}
+        serious = {_evidence(each) for each in own if each.severity != Severity.LOW}
         for incident in own:
-            group = EVIDENCE_GROUPS.get(incident.kind, incident.kind)
-            others = sorted(kind.words for kind in serious if EVIDENCE_GROUPS.get(kind, kind) != group)
+            others = sorted(words for group, words in serious if group != _evidence(incident)[0])
             if others:
                 incident.severity = incident.severity.raised()
                 incident.explanation += f" Ranked higher because {actor} also shows: {listed(others)}."

@@ -91,7 +91,7 @@ class _CompileNotice(event.Listener):  # type: ignore[misc]
     def on_start(self, compiling: Any) -> None:
         if not self.said and compiling.data["dispatcher"].py_func.__module__.startswith("epitope."):
             self.said = True
-            log.info("First run: compiling the packet kernels, which takes about 40 seconds.")
+            log.info("First run: compiling kernels, which can take a minute.")
 
     def on_end(self, compiling: Any) -> None:
         pass

@@ -12,7 +12,7 @@ from epitope.models.data import Array, Data
 
 Rule = Literal["majority", "unanimous", "weighted"]
 SUREST = 8.0  # log-odds; an overconfident member must not outweigh the rest
-SHARES = (0.9, 0.75, 0.5, 0.3, 0.2, 0.1, 0.05, 0.02)
+SHARES = (0.5, 0.3, 0.2, 0.1, 0.05, 0.02)
 AFFORDABLE = 0.002  # the share of known attacks that a later member's alarms may cost
 
 

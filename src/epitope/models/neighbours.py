@@ -53,7 +53,7 @@ class Knn(Learner, part="knn"):
         rows = two_classes(data).sample(self.most_rows, run.seed)
         scaling = Scaling.of(rows)
         shares = np.eye(data.classes, dtype=np.float32)[rows.labels]
-        return Neighbours(scaling, scaling.apply(rows.values), shares, self.neighbours)
+        return Neighbours(scaling, np.ascontiguousarray(scaling.apply(rows.values)), shares, self.neighbours)
 
 
 @dataclass(frozen=True)

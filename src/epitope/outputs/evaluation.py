@@ -10,8 +10,7 @@ from rich.console import RenderableType
 from epitope.designs.evaluation import Evaluation, Result
 from epitope.files import write_file
 from epitope.outputs.html import templates
-from epitope.outputs.terminal import _table as table
-from epitope.outputs.terminal import plain
+from epitope.outputs.terminal import plain, table
 from epitope.wording import printable
 
 COLOURS = ("#3b6fe0", "#e0762b", "#2a9d6f", "#c8439b", "#8a63d2", "#b59a1c", "#2aa7c4", "#d6453d")

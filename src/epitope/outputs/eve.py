@@ -7,6 +7,7 @@ from typing import Any
 import polars as pl
 
 from epitope.incidents.model import Incident
+from epitope.incidents.network import within
 from epitope.incidents.terms import Kind, Severity
 
 FIRST_SID = 1_990_001  # near the top of the local range, where users' own rules rarely reach
@@ -29,6 +30,7 @@ CATEGORIES = {
     Kind.INDICATOR: "Potentially Bad Traffic",
 }
 TIMESTAMP = "%Y-%m-%dT%H:%M:%S.%f%z"
+ANYWHERE = ("0.0.0.0/0", "::/0")  # an actor may be a MAC or a name
 WITH_PORTS = ("TCP", "UDP", "SCTP")
 
 
@@ -79,10 +81,10 @@ def _ends(src: dict[str, Any], dest: dict[str, Any]) -> dict[str, Any]:
 def eve_alert(incident: Incident) -> dict[str, Any]:
     traffic = incident.traffic
     ends = {
-        "src_ip": incident.actors[0] if incident.actors and incident.kind != Kind.ARP_SPOOF else None,
+        "src_ip": next((each for each in incident.actors[:1] if within(each, ANYWHERE)), None),
         "dest_ip": incident.targets[0] if incident.targets else None,
         "dest_port": traffic.ports[0] if len(traffic.ports) == 1 else None,
-        "proto": traffic.protos[0] if len(traffic.protos) == 1 else None,
+        "proto": traffic.protos[0] if len(traffic.protos) == 1 and not incident.is_of_host else None,
     }
     metadata = {
         "epitope_incident": [incident.id],

@@ -12,7 +12,7 @@ from epitope.detect.signatures import Signature, Standing
 from epitope.incidents.model import Incident
 from epitope.incidents.suppression import Suppression
 from epitope.incidents.terms import Severity, Status
-from epitope.wording import counted, listed, moment, printable, volume
+from epitope.wording import counted, duration, listed, moment, printable, volume
 
 STYLES = {
     Severity.LOW: "dim",
@@ -90,12 +90,15 @@ def signature_details(signature: Signature) -> RenderableType:
     conditions = (plain(f"  {'and' if index else 'if '} {each}") for index, each in enumerate(signature.conditions))
     fields = _fields(
         why=signature.note,
-        learned_from=f"incident {signature.learned_from}; "
+        learned_from=f"{signature.source}; "
         f"it matches {test.attack_hits:,} of {counted(test.attack_flows, 'sampled flow')}",
         tested_on=f"{counted(test.benign_flows, 'ordinary flow')} ({test.same_service_flows:,} of its service); "
         f"it matches {test.benign_hits:,}",
         false_alarms=f"under {test.false_alarm_bound:.2%} of flows like those",
         alerts_at=f"{counted(signature.least_flows, 'matching flow')} from one source",
+        served=f"{duration(signature.service.seconds)} and {counted(signature.service.flows, 'flow')}"
+        if signature.service.flows
+        else "",
         hits=counted(signature.hits, "flow") if signature.hits else "",
     )
     return Group(
@@ -107,19 +110,19 @@ def signature_details(signature: Signature) -> RenderableType:
     )
 
 
-def _table(headings: Sequence[str], rows: Sequence[Sequence[object]]) -> Table:
-    table = Table(*headings, box=None, header_style="dim", pad_edge=False)
-    table.columns[0].no_wrap = True
+def table(headings: Sequence[str], rows: Sequence[Sequence[object]]) -> Table:
+    grid = Table(*headings, box=None, header_style="dim", pad_edge=False)
+    grid.columns[0].no_wrap = True
     for row in rows:
-        table.add_row(*map(plain, row))
-    return table
+        grid.add_row(*map(plain, row))
+    return grid
 
 
 def signature_list(signatures: Sequence[Signature]) -> Table:
     rows = [(s.id, s.standing, s.describes, f"{s.hits:,}", "; ".join(map(str, s.conditions))) for s in signatures]
-    return _table(("Id", "Standing", "Catches", "Hits", "Conditions"), rows)
+    return table(("Id", "Standing", "Catches", "Hits", "Conditions"), rows)
 
 
 def suppression_list(suppressions: Sequence[Suppression]) -> Table:
     rows = [(s.id, s.scope, f"{s.hits:,}", moment(s.expires) if s.expires else "never", s.reason) for s in suppressions]
-    return _table(("Id", "Silences", "Hits", "Expires", "Reason"), rows)
+    return table(("Id", "Silences", "Hits", "Expires", "Reason"), rows)

@@ -84,7 +84,7 @@ class Opener:
         self._total: int | None = None
 
     def head(self, source: Input) -> bytes:
-        stack, content = self._open(source)
+        stack, content = self._waiting.get(source) or self._open(source)
         if source.can_reopen:
             stack.close()
         else:

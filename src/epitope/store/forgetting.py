@@ -7,7 +7,7 @@ import polars as pl
 from sqlalchemy import Connection, exists, select
 
 from epitope.incidents.terms import Status
-from epitope.store import filing, normal
+from epitope.store import families, filing, normal
 from epitope.store.incidents import LABELLED_ID
 from epitope.store.rows import BATCH, in_batches, micros, packed, unpacked
 from epitope.store.tables import hits, incidents, labels, samples, scans
@@ -44,4 +44,5 @@ def host(db: Connection, address: str) -> int:
             if len(kept := flows.filter(others)) < len(flows):
                 db.execute(key.table.update().where(key == name).values({column: packed(kept)}))
     normal.keep_only(db, others)
+    families.keep_only(db, others)
     return count

@@ -17,6 +17,7 @@ from epitope.store.audit import Act
 from epitope.store.rows import full_id, in_batches, micros, packed, put, unpacked
 from epitope.store.tables import incidents, labels, samples, scans
 
+CALL_WINDOWS = pl.Schema({"program": pl.String, "calls": pl.String})
 LABELLED_ID = func.substr(labels.c.urgency, filing.URGENCY_DIGITS + 1)
 
 
@@ -87,8 +88,17 @@ def set_status(db: Connection, incident: Incident, status: Status, act: Act) -> 
         filing.file(db, [incident])
 
 
+def _sample(db: Connection, incident: Incident) -> bytes | None:
+    return db.scalar(select(samples.c.flows).where(samples.c.incident == incident.id))
+
+
 def flows_of(db: Connection, incident: Incident) -> pl.DataFrame:
-    return unpacked(db.scalar(select(samples.c.flows).where(samples.c.incident == incident.id)))
+    return unpacked(None if incident.is_of_host else _sample(db, incident))
+
+
+def calls_of(db: Connection, incident: Incident) -> pl.DataFrame:
+    """The windows of system calls that a host incident has in place of flows."""
+    return unpacked(_sample(db, incident), CALL_WINDOWS)
 
 
 def _of_scan(db: Connection, incident: Incident, column: ColumnElement[Any]) -> Any:

@@ -7,15 +7,17 @@ import json
 from collections.abc import Iterable, Sequence
 
 import polars as pl
-from sqlalchemy import Connection, select
+from sqlalchemy import Connection
 
-from epitope.detect.baseline import LEAST_FLOWS, Baseline
+from epitope.detect.baseline import LEAST_FLOWS, Baseline, load_baseline
+from epitope.detect.opinions import Opinions
 from epitope.detect.samples import LOT, POOL_FLOWS, drawn
 from epitope.flows.schema import FLOW_SCHEMA
 from epitope.incidents.model import Incident
 from epitope.incidents.terms import Status
+from epitope.models import storage
 from epitope.store import incidents
-from epitope.store.rows import in_batches, micros, packed, put, unpacked
+from epitope.store.rows import in_batches, learned_content, micros, packed, put, unpacked
 from epitope.store.tables import learned
 
 col = pl.col
@@ -23,15 +25,13 @@ IDENTITY = ("start", "src_ip", "src_port", "dest_ip", "dest_port", "proto")
 MARKS = pl.List(pl.String)
 MARKED = pl.Schema({**FLOW_SCHEMA, "incidents": MARKS})
 POOL, POOL_SPAN, CLEARED, BASELINE = "pool", "pool span", "cleared", "baseline"
+CALLS = "call pool"
+STALE = 0.25  # the share of newer flows at which the costly models are trained again
 MOST_NEIGHBOURS = 1000  # incidents checked against a scan's own sample, which already leaves out that scan's
 
 
-def _content(db: Connection, name: str) -> bytes | None:
-    return db.scalar(select(learned.c.content).where(learned.c.name == name))
-
-
 def _flows(db: Connection, name: str) -> pl.DataFrame:
-    return unpacked(_content(db, name), MARKED)
+    return unpacked(learned_content(db, name), MARKED)
 
 
 def _save_pool(db: Connection, pool: pl.DataFrame) -> None:
@@ -59,7 +59,7 @@ def _marked_from_store(db: Connection, flows: pl.DataFrame, most: int | None = N
 
 def accuse(db: Connection, found: Sequence[Incident]) -> None:
     """Keep newly recorded incidents' flows out of what is benign."""
-    first, last = json.loads(_content(db, POOL_SPAN) or "[0, -1]")
+    first, last = json.loads(learned_content(db, POOL_SPAN) or "[0, -1]")
     if near := [each for each in found if micros(each.first_seen) <= last and micros(each.last_seen) >= first]:
         pool = _flows(db, POOL)
         if not (marked := _marked(pool, near))["incidents"].equals(pool["incidents"]):
@@ -67,8 +67,24 @@ def accuse(db: Connection, found: Sequence[Incident]) -> None:
 
 
 def baseline(db: Connection) -> Baseline | None:
-    content = _content(db, BASELINE)
-    return Baseline.from_bytes(content, "the state's baseline") if content else None
+    content = learned_content(db, BASELINE)
+    return load_baseline(content, "the state's baseline") if content else None
+
+
+def benign_calls(db: Connection) -> pl.DataFrame:
+    return unpacked(learned_content(db, CALLS), incidents.CALL_WINDOWS)
+
+
+def save_calls(db: Connection, windows: pl.DataFrame) -> None:
+    put(db, learned, name=CALLS, content=packed(windows))
+
+
+def cleared_flows(db: Connection) -> pl.DataFrame:
+    return _flows(db, CLEARED).drop("incidents")
+
+
+def cleared_incidents(db: Connection) -> list[str]:
+    return _flows(db, CLEARED)["incidents"].explode().drop_nulls().unique().to_list()
 
 
 def benign_flows(db: Connection, around: Incident | None = None) -> pl.DataFrame:
@@ -76,7 +92,7 @@ def benign_flows(db: Connection, around: Incident | None = None) -> pl.DataFrame
 
     If nothing was ever learned, a sample from the scan that found `around` stands in for the pool.
     """
-    if around and not _content(db, POOL_SPAN):
+    if around and not learned_content(db, POOL_SPAN):
         pool = _marked_from_store(db, incidents.flows_around(db, around), MOST_NEIGHBOURS)
     else:
         pool = _flows(db, POOL)
@@ -86,11 +102,20 @@ def benign_flows(db: Connection, around: Incident | None = None) -> pl.DataFrame
     return pl.concat([pool, _flows(db, CLEARED)]).drop("incidents").unique(IDENTITY, maintain_order=True)
 
 
-def add(db: Connection, flows: pl.DataFrame, afresh: bool) -> Baseline:
+def add(db: Connection, flows: pl.DataFrame, afresh: bool, healing: bool = False) -> Baseline:
+    """While healing, the pool keeps its newest flows, so that it follows the network as that drifts."""
     new = _marked_from_store(db, flows)
     pool = new if afresh else pl.concat([_flows(db, POOL), new])
-    _save_pool(db, drawn(pool.unique(IDENTITY, maintain_order=True), POOL_FLOWS))
-    return _fit(db, benign_flows(db))
+    pool = pool.unique(IDENTITY, maintain_order=True)
+    _save_pool(db, pool.sort("start").tail(POOL_FLOWS) if healing else drawn(pool, POOL_FLOWS))
+    benign, old = benign_flows(db), _opinions(db) if healing else None
+    is_current = old is not None and len(benign.filter(col("start").dt.epoch("s") > old.until)) < STALE * len(benign)
+    return _fit(db, benign, old if is_current else Opinions.learn(benign))
+
+
+def _opinions(db: Connection) -> Opinions | None:
+    fitted = baseline(db)
+    return fitted.opinions if fitted else None
 
 
 def follow_verdict(db: Connection, incident: Incident, earlier: Status) -> None:
@@ -103,25 +128,26 @@ def follow_verdict(db: Connection, incident: Incident, earlier: Status) -> None:
         if len(cleared) > POOL_FLOWS:  # the incidents with the most flows give some up
             cleared = cleared.bottom_k(POOL_FLOWS, by=LOT.rank("ordinal").over(col("incidents").list.first()))
         put(db, learned, name=CLEARED, content=packed(cleared))
-    if _content(db, BASELINE):
-        _fit_if_enough(db)
+    if learned_content(db, BASELINE):
+        _fit_if_enough(db, _opinions(db))
 
 
 def keep_only(db: Connection, kept: pl.Expr) -> None:
     """Forget all other flows. The baseline, which knows their addresses, is fitted again or else dropped."""
-    if _content(db, POOL_SPAN):
+    if learned_content(db, POOL_SPAN):
         _save_pool(db, _flows(db, POOL).filter(kept))
     put(db, learned, name=CLEARED, content=packed(_flows(db, CLEARED).filter(kept)))
+    opinions = _opinions(db)  # they hold no addresses
     if db.execute(learned.delete().where(learned.c.name == BASELINE)).rowcount:
-        _fit_if_enough(db)
+        _fit_if_enough(db, opinions)
 
 
-def _fit_if_enough(db: Connection) -> None:
+def _fit_if_enough(db: Connection, opinions: Opinions | None) -> None:
     if len(flows := benign_flows(db)) >= LEAST_FLOWS:
-        _fit(db, flows)
+        _fit(db, flows, opinions)
 
 
-def _fit(db: Connection, flows: pl.DataFrame) -> Baseline:
-    fitted = Baseline.learn(flows)
-    put(db, learned, name=BASELINE, content=fitted.to_bytes())
+def _fit(db: Connection, flows: pl.DataFrame, opinions: Opinions | None) -> Baseline:
+    fitted = Baseline.learn(flows, opinions)
+    put(db, learned, name=BASELINE, content=storage.to_bytes(fitted))
     return fitted

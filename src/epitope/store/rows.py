@@ -12,6 +12,7 @@ from sqlalchemy import Connection, Table, select
 
 from epitope.errors import EpitopeError
 from epitope.flows.schema import FLOW_SCHEMA
+from epitope.store.tables import learned
 from epitope.wording import printable
 
 Item = TypeVar("Item")
@@ -65,6 +66,10 @@ def micros(time: datetime) -> int:
 
 def time_of(stored: int) -> datetime:
     return EPOCH + timedelta(microseconds=stored)
+
+
+def learned_content(db: Connection, name: str) -> bytes | None:
+    return db.scalar(select(learned.c.content).where(learned.c.name == name))
 
 
 def packed(flows: pl.DataFrame) -> bytes:

@@ -29,3 +29,13 @@ def context() -> dict[str, pl.Expr]:
 def native_rows(flows: pl.DataFrame) -> pl.DataFrame:
     traits = flows.select(*ENDS, *(feature(name) for name in TRAITS if name not in NOT_TRAITS), **context())
     return traits.with_columns(col(pl.Enum).cast(pl.String))
+
+
+def rows_for(flows: pl.DataFrame, layout: str) -> pl.DataFrame:
+    """A row for each flow, in order, for a model that was trained on a layout."""
+    return native_rows(flows)
+
+
+def looks_across_flows(layout: str) -> bool:
+    """Whether a flow's row depends on other flows."""
+    return False

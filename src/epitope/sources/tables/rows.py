@@ -97,8 +97,8 @@ class Rows:
         except pl.exceptions.PolarsError:
             return False
 
-    def as_traffic(self) -> Source:
-        return Source([source.path for source in self._traffic])
+    def as_traffic(self, netflow: bool = False) -> Source:
+        return Source([source.path for source in self._traffic], netflow=netflow, opener=self._opener)
 
     def frames(self, reading: Reading) -> Iterator[pl.DataFrame]:
         if self._traffic and not reading.labelled:
