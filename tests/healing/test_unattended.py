@@ -20,7 +20,7 @@ def with_implant(day, client, server, count=30):
     """Uploads to a web port, at no steady rhythm, so that no behaviour takes them for anything."""
     wire = office(day, 700)
     for number in range(count):
-        wire.connect(number // 5 * 10 ** (number // 10) * 20 + number % 5 * 0.2, client, server, 80).ask(
+        wire.connect(number // 5 * 3 ** (number // 10) * 20 + number % 5 * 0.2, client, server, 80).ask(
             b"POST /gate HTTP/1.1\r\nContent-Length: 9000\r\n\r\n" + bytes(9000), b"HTTP/1.1 204 OK\r\n\r\n"
         ).close()
     return wire

@@ -287,7 +287,8 @@ def test_a_pool_of_logs_cannot_vouch_for_columns_that_logs_lack(save, state, day
     wire = Wire()
     port_scan(wire, 0, "10.0.0.77", SERVER, 300)
     signatures = state.confirm(epitope.scan(save(wire.pcap()), state=state).incidents[0].id)
-    assert [each.standing for each in signatures] == ["candidate"]
+    [signature] = signatures  # by the spread of its probes, and not by their window, which Zeek does not log
+    assert {each.feature for each in signature.conditions} == {"proto", "flags_toserver", "source_ports"}
 
 
 @pytest.mark.skipif(not shutil.which("suricata"), reason="needs suricata")

@@ -54,7 +54,7 @@ class Vocabulary:
             return 0
         if self.is_weak(condition):
             return 0.02 if condition.feature in self.context else 0.6
-        return 0.1 if condition.feature in (*TOTALS, "duration") else 0
+        return 0.001 if condition.feature in (*TOTALS, "duration") else 0
 
     def for_attack(self, attack: pl.DataFrame) -> "Vocabulary":
         """Bare probes always have their flags stated: in mid-connection, the same window means nothing."""

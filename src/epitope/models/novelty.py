@@ -16,6 +16,7 @@ MOST_ROWS = 50_000
 LOCAL_NEIGHBOURS = 5
 DRAWS = 8
 MOST_SPOILED = 0.1  # the share of a row's columns
+BEYOND = 0.03  # the share of those by value that lie past every normal one
 BY_VALUE = 0.5  # the share of new values that are drawn from the distinct ones, not from the rows
 
 
@@ -126,7 +127,7 @@ class Contrast(Learner, part="contrast"):
             beyond = (
                 data.levels[at] - 1 if data.levels[at] else 2 * min(np.nanmax(np.abs(distinct), initial=0), 1e30) + 1
             )
-            by_value = random.choice(np.append(distinct, beyond), size)
+            by_value = np.where(random.random(size) < BEYOND, beyond, random.choice(distinct, size))
             new = np.where(random.random(size) < BY_VALUE, by_value, random.choice(column, size)).astype(np.float32)
             changed[rows] |= ~np.isclose(new, copies[rows, at], 0, 0, equal_nan=True)
             copies[rows, at] = new

@@ -73,7 +73,11 @@ class Scaling(Stored):
 
 
 def _ranks(column: Array) -> Array:
-    known, points = np.sort(column[~np.isnan(column)]), knots(column, KNOTS).astype(np.float64)
+    known, points = np.sort(column[~np.isnan(column)]), knots(column, KNOTS)
+    # A value just beside a common one ranks past all of its rows, and so is far from it.
+    common = points[np.searchsorted(known, points, "right") - np.searchsorted(known, points) > len(known) / KNOTS]
+    beside = np.concatenate([np.nextafter(common, np.float32(side)) for side in (-np.inf, np.inf)])
+    points = np.union1d(points, beside[np.isfinite(beside)]).astype(np.float64)
     shares = (np.searchsorted(known, points) + np.searchsorted(known, points, "right") + 1) / (2 * len(known) + 2)
     edge, reach = -_DEVIATE(1 / (2 * len(known) + 2)), (np.abs(points[[0, -1]]) / 4 + 1e-9)[:, None] * [1, 4000]
     points = np.concatenate([points[0] - reach[0, ::-1], points, points[-1] + reach[1]])
