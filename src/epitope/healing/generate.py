@@ -20,7 +20,7 @@ LEAST_BENIGN = 1000  # fewer are weighed as if they were so many
 CAUTIONS = (40, 15, 6, 2)  # how dearly the greedy steps count each attack row that they lose
 NORMALITY = 250  # of matching all that is benign, in whole attacks
 
-STRICTNESS = (1, 5, 30)
+STRICTNESS = (1, 1, 4, 15, 60)
 Rule = tuple[int, ...]
 
 
@@ -85,19 +85,25 @@ def proposals(
     attack: pl.DataFrame, anomaly: Array, benign: pl.DataFrame, distances: Array, vocabulary: Vocabulary
 ) -> Iterator[tuple[Condition, ...]]:
     """From frames of features: sets of conditions that weigh anything, the heaviest first, then stricter ones."""
-    order = np.argsort(distances, kind="stable")
-    near, far = np.split(order, [BENIGN_WEIGHED // 2])
-    drawn = np.sort(far)[:: len(far) // (BENIGN_WEIGHED // 2) + 1]
-    normality = np.append(np.ones(len(near)), np.full(len(drawn), len(far) / max(len(drawn), 1)))
-    found = candidates(attack, benign[np.append(near, drawn)], vocabulary)
-    if not found.conditions:
-        return
-    given: set[Rule] = set()
+    is_near, given = np.zeros(len(benign), bool), set[frozenset[Condition]]()
+    is_near[np.argsort(distances, kind="stable")[: BENIGN_WEIGHED // 2]] = True
     for strictness in STRICTNESS:
+        near, far = np.flatnonzero(is_near), np.flatnonzero(~is_near)
+        drawn = far[:: len(far) // (BENIGN_WEIGHED // 2) + 1]
+        normality = np.append(np.ones(len(near)), np.full(len(drawn), len(far) / max(len(drawn), 1)))
+        found = candidates(attack, benign[np.append(near, drawn)], vocabulary)
+        if not found.conditions:
+            return
         search = _Search(found, anomaly, strictness * normality / max(len(benign), LEAST_BENIGN), vocabulary)
         grown = (max(search.grown(caution), key=search.weight, default=None) for caution in CAUTIONS)
-        rules = {tuple(sorted(search.refined(rule))) for rule in grown if rule} - given
-        given |= rules
+        rules = {tuple(sorted(search.refined(rule))) for rule in grown if rule}
         for rule in sorted(rules, key=lambda rule: (-search.weight(rule), rule)):
-            if search.weight(rule) > 0:
-                yield tuple(found.conditions[at] for at in rule)
+            conditions = tuple(found.conditions[at] for at in rule)
+            if search.weight(rule) > 0 and frozenset(conditions) not in given:
+                hit = benign.select(pl.all_horizontal(each.of(pl.col(each.feature)) for each in conditions)).to_series()
+                # Rows that the search had not weighed are weighed next time, and it is too early to offer this.
+                unweighed = np.setdiff1d(hit.arg_true().to_numpy(), np.append(near, drawn))
+                is_near[hit.arg_true().to_numpy()[: BENIGN_WEIGHED // 10]] = True
+                if not len(unweighed) or strictness == STRICTNESS[-1]:
+                    given.add(frozenset(conditions))
+                    yield conditions

@@ -33,6 +33,7 @@ class Calibration(Stored):
 
 
 def threshold_for(normal_scores: Array, false_alarms: float) -> float:
-    """A new normal row scores above it with at most that chance, if there are enough rows to tell."""
-    allowed = max(int(false_alarms * (len(normal_scores) + 1)), 1)
+    """With 95% confidence, at most that share of new normal rows score above it, if there are enough to tell."""
+    expected = false_alarms * len(normal_scores)
+    allowed = max(int(expected - 1.645 * (expected * (1 - false_alarms)) ** 0.5 + 1), 1)
     return float(np.sort(normal_scores)[-min(allowed, len(normal_scores))])
