@@ -5,7 +5,7 @@ import pytest
 
 import epitope
 from epitope.flows.domains import registrable_domain
-from epitope.flows.schema import FLOW_SCHEMA
+from epitope.flows.schema import FILE_SCHEMA
 from epitope.synthetic.payloads import http_request
 from epitope.synthetic.wire import Wire
 from tests.support import CLIENT, SERVER, saved
@@ -17,7 +17,7 @@ def test_each_format_holds_the_same_flows(days, tmp_path):
         for suffix in ("parquet", "csv", "jsonl")
     }
     parquet = pl.read_parquet(tmp_path / "f.parquet")
-    assert parquet.schema == FLOW_SCHEMA
+    assert parquet.schema == FILE_SCHEMA
     assert set(counts.values()) == {len(parquet)}
     assert pl.read_csv(tmp_path / "f.csv", infer_schema=False)["community_id"].equals(parquet["community_id"])
     assert [json.loads(line)["sni"] for line in (tmp_path / "f.jsonl").read_text().splitlines()] == parquet[

@@ -96,6 +96,9 @@ def scan(
 def flows(
     inputs: Inputs,
     out: Annotated[Path, typer.Option(metavar="FILE", help="A .parquet, .csv or .jsonl file.")],
+    features: Annotated[
+        str, typer.Option(metavar="native|cic|kdd|unsw", help="Our own columns, or those of a public data set.")
+    ] = "native",
     config: Annotated[Path | None, typer.Option(metavar="FILE", help="Settings, in TOML.")] = None,
     netflow: Netflow = False,
     workers: Workers = 1,
@@ -103,7 +106,13 @@ def flows(
     """Write one row for each flow."""
     with progress_bar() as progress:
         count = epitope.write_flows(
-            inputs, out, settings=settings_from(config, None), netflow=netflow, workers=workers, progress=progress
+            inputs,
+            out,
+            features=features.lower(),
+            settings=settings_from(config, None),
+            netflow=netflow,
+            workers=workers,
+            progress=progress,
         )
     say(f"Wrote {counted(count, 'flow')} to {out}.")
 

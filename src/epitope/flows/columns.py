@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from epitope.flows.community_id import community_ids
-from epitope.flows.records import COUNTED_FLAGS, FIRST_PACKETS
+from epitope.flows.records import COUNTED_FLAGS, DETAIL, FIRST_PACKETS
 from epitope.flows.schema import APP, ENDING, FLAGS, FLOW_SCHEMA, PROTO, SIDES, STATE, TIME
 from epitope.flows.text_columns import address_column, hex_column, mac_column, null_if_empty
 from epitope.kernels.jit import Records
@@ -107,6 +107,21 @@ def _flow_expressions() -> list[pl.Expr]:
     return [by_name.get(name, col(name)).cast(FLOW_SCHEMA[name]) for name in measured]
 
 
+def _detail_columns(rows: Records) -> list[pl.Series]:
+    details = rows["detail"].view(f"V{DETAIL.itemsize}").copy().view(DETAIL)  # close together, so cheap to pick from
+    np.nan_to_num(details["any_gap_min"], copy=False, posinf=0)  # a single packet leaves no gap
+    columns: dict[str, Records] = {}
+    for name in DETAIL.names or ():
+        field = details[name]
+        if field.dtype.names:
+            columns |= {f"{name}_{part}": field[part] for part in field.dtype.names}
+        elif field.ndim > 1:
+            columns |= {f"{name}_{side}": field[:, index] for index, side in enumerate(SIDES)}
+        else:
+            columns[name] = field
+    return [pl.Series(name, values) for name, values in columns.items()]
+
+
 def flow_frame(rows: Records) -> pl.DataFrame:
     """Every column but those that come from messages."""
     columns = _common(rows, rows) | {
@@ -127,4 +142,4 @@ def flow_frame(rows: Records) -> pl.DataFrame:
             f"size_{index + 1}": rows["first_sizes"][:, index],
             f"gap_{index + 1}": rows["first_gaps"][:, index],
         }
-    return pl.DataFrame(columns).select(_flow_expressions())
+    return pl.DataFrame(columns).select(_flow_expressions()).hstack(_detail_columns(rows))

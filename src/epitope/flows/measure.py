@@ -1,6 +1,7 @@
 """What each packet adds to its flow, and the state that a flow is in."""
 
 from epitope.capture.packets import ACK, FIN, RST, SYN, TCP
+from epitope.flows.detail import add_detail
 from epitope.flows.records import COUNTED_FLAGS, FIRST_PACKETS, PREFIX_BYTES, State
 from epitope.kernels.jit import Bytes, Record, hot_kernel, kernel
 from epitope.kernels.octets import SPACE, is_capital, is_printable, u8
@@ -35,6 +36,7 @@ def _note_first_packet(flow: Record, side: int, packet: Record, size: int) -> No
 @hot_kernel
 def add_packet(flow: Record, side: int, packet: Record, payload: Bytes) -> None:
     size, now = packet.wire_end - packet.at, packet.micros
+    add_detail(flow, side, packet)
     if flow.pkts[side]:
         gap = max(now - flow.last_at[side], 0) * 1e-6
         flow.gap_sum[side] += gap
@@ -52,7 +54,7 @@ def add_packet(flow: Record, side: int, packet: Record, payload: Bytes) -> None:
         if position < FIRST_PACKETS:
             flow.first_sizes[position] = -size if side else size
             flow.first_gaps[position] = max(now - (flow.last_data_at if position else flow.start), 0) * 1e-6
-            flow.last_data_at = now
+        flow.last_data_at = now
         if side == 0 and not flow.data_pkts[0] and (packet.proto != TCP or flow.flag_counts[0, 1]):
             _keep_prefix(flow, payload)
         flow.data_pkts[side] += 1

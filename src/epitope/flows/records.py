@@ -36,6 +36,34 @@ class Ending(IntEnum):
 
 TALLY = record(start="i8", quiet_before="i8", pkts=("i8", 2), bytes=("i8", 2), payload=("i8", 2), data_pkts=("i8", 2))
 
+# Stretches of time, in seconds. `scatter` is the sum of squared differences from the mean.
+SPELLS = record(count="u4", mean="f4", scatter="f4", min="f4", max="f4")
+
+# What only the feature views need. Each field becomes a column; those that every packet touches come first.
+DETAIL = record(
+    any_gap_squares="f8",
+    any_gap_min="f4",
+    any_gap_max="f4",
+    option_bytes=("u4", 2),
+    least_options="u4",
+    pauses="u4",
+    resent=("u4", 2),
+    bulk_bytes=("i8", 2),
+    bulk_pkts=("u4", 2),
+    bulk_seconds=("f4", 2),
+    bulks=("u4", 2),
+    ece="u4",
+    cwr="u4",
+    syn_to_synack="f4",
+    synack_to_ack="f4",
+    initial_seq=("u4", 2),
+    active=SPELLS,
+    idle=SPELLS,
+)
+
+# Payload packets in a row from one side. Its bytes and seconds are those not yet counted as a bulk.
+RUN = record(pkts="u1", side="u1", bytes="u4", seconds="f4")
+
 FLOW = record(
     ends=ENDS,
     chain="i4",  # the next flow with the same hash, or the next free slot
@@ -79,9 +107,13 @@ FLOW = record(
     slices="i4",
     http_requests="i4",
     dns_queries="i4",
+    run=RUN,
+    next_seq=("u4", 2),
+    last_data_at="i8",
+    detail=DETAIL,
+    active_since="i8",
     first_seq=("i8", 2),
     before_slice=TALLY,
-    last_data_at="i8",
     first_sizes=("i4", FIRST_PACKETS),
     first_gaps=("f4", FIRST_PACKETS),
     prefix=("u1", PREFIX_BYTES),

@@ -37,7 +37,7 @@ PROTO = pl.Enum([PROTOCOL_NAMES.get(number, str(number)) for number in range(max
 FLAGS = pl.Enum(
     ["".join(letter for bit, letter in enumerate(FLAG_LETTERS) if flags >> bit & 1) or "none" for flags in range(64)]
 )
-SOURCE = pl.Enum(["packets", "zeek", "eve", "argus", "netflow"])
+SOURCE = pl.Enum(["packets", "zeek", "eve", "argus", "netflow", "table"])
 APP, STATE, ENDING = names_of(App), names_of(State), names_of(Ending)
 
 
@@ -64,6 +64,17 @@ PROTOCOL_COLUMNS: dict[str, dict[str, type[pl.DataType] | pl.DataType]] = {
     "ssh_server": {"ssh_server": pl.String},
 }
 
+_SPELLS: dict[str, Any] = {"count": pl.UInt32} | dict.fromkeys(("mean", "scatter", "min", "max"), pl.Float32)
+# Only captures give these, only the feature views read them, and flow files leave them out.
+DETAIL_COLUMNS: dict[str, Any] = (
+    {"any_gap_squares": pl.Float64, "any_gap_min": pl.Float32, "any_gap_max": pl.Float32}
+    | dict.fromkeys(("least_options", "pauses", "ece", "cwr"), pl.UInt32)
+    | dict.fromkeys(("syn_to_synack", "synack_to_ack"), pl.Float32)
+    | _per_side(option_bytes=pl.UInt32, resent=pl.UInt32, initial_seq=pl.UInt32)
+    | _per_side(bulks=pl.UInt32, bulk_pkts=pl.UInt32, bulk_bytes=pl.Int64, bulk_seconds=pl.Float32)
+    | {f"{spell}_{name}": dtype for spell in ("active", "idle") for name, dtype in _SPELLS.items()}
+)
+
 _COLUMNS: dict[str, Any] = (
     {"flow_id": pl.Int64, "source": SOURCE, "start": TIME, "end": TIME, "duration": pl.Float64}
     | {"src_ip": pl.String, "src_port": pl.Int32, "dest_ip": pl.String, "dest_port": pl.Int32, "proto": PROTO}
@@ -79,7 +90,8 @@ _COLUMNS: dict[str, Any] = (
     | dict.fromkeys(("http_requests", "dns_queries", "login_attempts", "login_failures", "login_successes"), pl.Int32)
     | {name: dtype for columns in PROTOCOL_COLUMNS.values() for name, dtype in columns.items()}
 )
-FLOW_SCHEMA = pl.Schema(_COLUMNS)
+FILE_SCHEMA = pl.Schema(_COLUMNS)
+FLOW_SCHEMA = pl.Schema(_COLUMNS | DETAIL_COLUMNS)
 
 
 @dataclass

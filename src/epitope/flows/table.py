@@ -88,6 +88,7 @@ def _continue(worker: Record, out: Record, flow: Record, session: Record, packet
     """At the active timeout: report the flow, and count afresh under a new id with the same ends and session."""
     report(worker, out, flow, session, Ending.ACTIVE)
     flow.slices, flow.prefix_length, flow.continued, flow.ending = 0, 0, True, 0
+    flow.detail = worker.blank.detail
     for side in range(2):
         flow.pkts[side] = flow.bytes[side] = flow.payload[side] = flow.data_pkts[side] = flow.size_max[side] = 0
         flow.size_squares[side] = flow.gap_sum[side] = flow.gap_squares[side] = flow.gap_max[side] = 0
@@ -174,7 +175,7 @@ def _look_ahead(
     if 0 <= index + LEAD < len(packets):
         packet = packets[index + LEAD]
         bucket, each = worker.places[(index + LEAD) % PLACES] // SHARDS, worker.places[(index + LEAD) % PLACES] % SHARDS
-        prefetch(flows[each], buckets[each, bucket], 6)
+        prefetch(flows[each], buckets[each, bucket], 7)
         prefetch(sessions[each], buckets[each, bucket], 3)
         prefetch(data, packet.at, 1)
 

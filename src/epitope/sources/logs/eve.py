@@ -64,7 +64,7 @@ def _flows(rows: pl.DataFrame) -> pl.DataFrame:
         *(values.whole(flow[name]).alias(name) for name in COUNTERS),
         *(values.flags_from_bits(bits[side]).alias(f"flags_{side}") for side in SIDES),
         source=pl.lit("eve"),
-        end=pl.max_horizontal("time", values.time(flow["end"])),
+        end=values.time(flow["end"]).clip(col("time")),
         app_proto=values.app(col("app_proto")),
         icmp_type=values.port("icmp_type"),
     )

@@ -9,8 +9,8 @@ from functools import partial
 import polars as pl
 
 from epitope.errors import EpitopeError
-from epitope.flows.schema import FLOW_SCHEMA, TIME
-from epitope.sources.inputs import Stream
+from epitope.flows.schema import FILE_SCHEMA, TIME
+from epitope.sources.inputs import Input, Stream
 from epitope.sources.logs import values
 from epitope.sources.logs.format import Format, Rows
 from epitope.sources.logs.text import find_header, json_rows
@@ -19,6 +19,14 @@ col = pl.col
 PARQUET_MAGIC = b"PAR1"
 MARKS = ("start", "src_ip", "dest_ip", "proto", "pkts_toserver")
 ROWS_AT_ONCE = 1 << 16
+
+
+def parquet_names(source: Input) -> list[str]:
+    """No names for a pipe, or a file that is compressed or damaged."""
+    try:
+        return list(pl.read_parquet_schema(source.path)) if source.can_reopen else []
+    except pl.exceptions.PolarsError:
+        return []
 
 
 def parquet_rows(stream: Stream, size: int) -> Iterator[pl.DataFrame]:
@@ -41,7 +49,7 @@ def _flow_rows(stream: Stream, size: int) -> Iterator[pl.DataFrame]:
 
 
 def _from_text(name: str) -> pl.Expr:
-    dtype = FLOW_SCHEMA[name]
+    dtype = FILE_SCHEMA[name]
     if dtype == TIME:
         return values.time(name)
     if dtype == pl.Boolean:
@@ -56,13 +64,15 @@ def _from_text(name: str) -> pl.Expr:
 def _parse(rows: pl.DataFrame) -> pl.DataFrame:
     def column(name: str) -> pl.Expr:
         if name not in rows.columns:
-            return pl.lit(None, FLOW_SCHEMA[name])
-        return _from_text(name) if rows.schema[name] == pl.String else col(name).cast(FLOW_SCHEMA[name], strict=False)
+            return pl.lit(None, FILE_SCHEMA[name])
+        return _from_text(name) if rows.schema[name] == pl.String else col(name).cast(FILE_SCHEMA[name], strict=False)
 
-    rows = rows.select("line", "^label$", *(column(name).alias(name) for name in FLOW_SCHEMA))
+    # A flow of unknown length is written with its start for an end, and no duration.
+    is_unknown = (col("end") == col("start")) & col("duration").is_null() & ("duration" in rows.columns)
+    rows = rows.select("line", "^label$", *(column(name).alias(name) for name in FILE_SCHEMA))
     return rows.with_columns(
         time="start",
-        end=pl.coalesce("end", "start"),
+        end=pl.coalesce(pl.when(~is_unknown).then("end"), values.after(col("start"), col("duration"))),
         src_ip=values.address("src_ip"),
         dest_ip=values.address("dest_ip"),
     )
@@ -77,7 +87,7 @@ PARQUET = _format(_flow_rows)
 
 def recognise(lines: Sequence[str]) -> Format | None:
     if header := find_header(lines, *MARKS):
-        return _format(partial(header.rows, wanted=[*FLOW_SCHEMA, *header.among("label")]))
+        return _format(partial(header.rows, wanted=header.among(*FILE_SCHEMA, "label")))
     if any(line.lstrip().startswith("{") and all(f'"{name}"' in line for name in MARKS) for line in lines[:9]):
-        return _format(partial(json_rows, schema=dict.fromkeys(FLOW_SCHEMA, pl.String)))
+        return _format(partial(json_rows, schema=dict.fromkeys(FILE_SCHEMA, pl.String)))
     return None

@@ -27,6 +27,12 @@ def log_format(source: Input, head: bytes) -> Format | None:
 
 
 def recognise(source: Input, head: bytes) -> Format:
-    if found := log_format(source, head):
+    """For commands that take only traffic, to which a table with addresses is one more log."""
+    found = log_format(source, head)
+    if found in (None, flow_files.PARQUET):
+        from epitope.sources.tables.traffic import table_format
+
+        found = table_format(source, head) or found
+    if found:
         return found
     raise EpitopeError(f"{source}: not a pcap or pcapng capture, nor a Zeek, EVE, Argus, nfdump or flow log in UTF-8")

@@ -94,10 +94,8 @@ def _amount(name: str) -> pl.Expr:
 
 def _seconds() -> pl.Expr:
     parts = col("td").str.extract_groups(r"^(?:(\d+)d )?(\d+):(\d+):([\d.]+)$").struct
-    clock = pl.sum_horizontal(
-        parts[index].cast(pl.Float64, strict=False) * size for index, size in enumerate((86400, 3600, 60, 1))
-    )
-    return pl.coalesce(values.decimal("td"), clock)
+    days, hours, minutes, seconds = (parts[index].cast(pl.Float64, strict=False) for index in range(4))
+    return pl.coalesce(values.decimal("td"), ((days.fill_null(0) * 24 + hours) * 60 + minutes) * 60 + seconds)
 
 
 def _parse(rows: pl.DataFrame) -> pl.DataFrame:
@@ -109,7 +107,7 @@ def _parse(rows: pl.DataFrame) -> pl.DataFrame:
 
 def _frames(rows: pl.DataFrame) -> dict[str, pl.DataFrame]:
     halves = rows.with_columns(
-        end=pl.max_horizontal(values.time("te"), values.after(col("time"), _seconds())),
+        end=pl.max_horizontal(values.time("te"), values.after(col("time"), _seconds())).clip(col("time")),
         src_port=values.port("sp"),
         dest_port=values.port("dp"),
         # An ICMP record's destination port is `type.code`, or 256 * type + code.

@@ -32,7 +32,7 @@ class Pairer:
     def _paired(self, before: int) -> pl.DataFrame:
         rows = pl.concat(self._waiting).sort(*KEY, "icmp_type", "time", "arrival")
         key = pl.struct(*KEY, "icmp_type").rle_id()
-        begins = (col("time") > col("end").cum_max().shift().over("key") + QUIET).fill_null(True)
+        begins = (col("time") > pl.coalesce("end", "time").cum_max().shift().over("key") + QUIET).fill_null(True)
         rows = rows.with_columns(key=key).with_columns(flow=begins.cum_sum())
         ready = col("arrival").max().over("flow") < before
         self._waiting = [rows.filter(~ready).drop("key", "flow")]

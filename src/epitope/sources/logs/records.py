@@ -63,7 +63,10 @@ def _state() -> pl.Expr:
 
 
 def as_flows(records: pl.DataFrame) -> pl.DataFrame:
-    """`records` has `time`, `end`, `source`, the ends, and whichever other flow columns its source knows."""
+    """`records` has `time`, `end`, `source`, the ends, and whichever other flow columns its source knows.
+
+    Where `end` is null, the flow ends as it starts, and its duration is null.
+    """
     known = [name for name in FLOW_SCHEMA if name in records.columns and name not in ("start", "duration")]
     flows = records.select(col("time").alias("start"), *(col(name).cast(FLOW_SCHEMA[name]) for name in known))
     flows = flows.match_to_schema(FLOW_SCHEMA, missing_columns="insert")
@@ -81,6 +84,7 @@ def as_flows(records: pl.DataFrame) -> pl.DataFrame:
         pl.when(IS_ICMP).then("icmp_type"),
         flow_id=pl.coalesce("flow_id", id_from("start", "src_ip", "src_port", "dest_ip", "dest_port", "proto")),
         duration=(col("end") - col("start")).dt.total_microseconds() / 1e6,
+        end=pl.coalesce("end", "start"),
         state=pl.coalesce("state", _state()),
     )
 

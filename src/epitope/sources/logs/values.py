@@ -103,7 +103,7 @@ def time(text: str | pl.Expr, may_be_uptime: bool = False) -> pl.Expr:
 
 
 def after(start: pl.Expr, seconds: pl.Expr) -> pl.Expr:
-    return start + pl.duration(microseconds=(seconds.fill_null(0).clip(0, 1e9) * 1e6).round().cast(pl.Int64))
+    return start + pl.duration(microseconds=(seconds.clip(0, 1e9) * 1e6).round().cast(pl.Int64))
 
 
 def proto(name: str) -> pl.Expr:

@@ -58,11 +58,12 @@ def _conn(rows: pl.DataFrame) -> Frames:
     dropped = col("history").str.contains("C", literal=True) & (values.whole("orig_pkts") == 0)
     client = _side("orig", "toserver", col("history"), HISTORY)
     client = {name: pl.when(~dropped.fill_null(False)).then(value) for name, value in client.items()}
+    is_instant = _text("duration").is_null()  # Zeek leaves a duration of zero unset
     flows = rows.with_columns(
         **client,
         **_side("resp", "toclient", col("history"), tuple(each.lower() for each in HISTORY)),
         source=pl.lit("zeek"),
-        end=values.after(col("time"), values.decimal("duration")),
+        end=values.after(col("time"), pl.when(is_instant).then(0.0).otherwise(values.decimal("duration"))),
         app_proto=values.app(col("service").str.split(",").list.first()),
         icmp_type="src_port",
     )

@@ -3,7 +3,7 @@
 import csv
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 
 import polars as pl
@@ -26,14 +26,14 @@ class Delimited:
     skip: int  # lines before the first row
     decimal_comma: bool
 
-    def rows(self, stream: Stream, size: int) -> Iterator[pl.DataFrame]:
+    def rows(self, stream: Stream, size: int, wanted: Collection[str] | None = None) -> Iterator[pl.DataFrame]:
         """With `_line`, and without blank rows and repeated headers."""
-        places = range(len(self.names))
+        places = [place for place, name in enumerate(self.names) if wanted is None or name in wanted]
+        titled = [(place, self.header[place]) for place in places if self.header and self.header[place]][:3]
         for line, block in blocks_after(stream, size, self.skip):
             rows = cells(line, block, self.separator, places).filter(
                 pl.any_horizontal(pl.exclude("line").is_not_null())
             )
-            titled = [(place, name) for place, name in enumerate(self.header) if name][:3]
             if titled:
                 again = (col(str(place)).str.strip_chars_start("\ufeff").eq_missing(name) for place, name in titled)
                 rows = rows.filter(~pl.all_horizontal(again))

@@ -3,14 +3,16 @@
 import polars as pl
 
 from epitope.flows.features import FEATURES, SERVICE, feature
-from epitope.flows.schema import FLOW_SCHEMA
+from epitope.flows.schema import FILE_SCHEMA
+from epitope.sources.tables.views import cic, kdd, unsw
 
 col = pl.col
+VIEWS = {"cic": cic.VIEW, "kdd": kdd.VIEW, "unsw": unsw.VIEW}
 ENDS = ("start", "src_ip", "src_port", "dest_ip")
 NOT_TRAITS = ("flow_id", "source", "vlan", "ending", "continued", *ENDS)
 TRAITS = list(
     dict.fromkeys(
-        [name for name, dtype in FLOW_SCHEMA.items() if dtype.is_numeric() or dtype == pl.Enum]
+        [name for name, dtype in FILE_SCHEMA.items() if dtype.is_numeric() or dtype == pl.Enum]
         + [name for name, each in FEATURES.items() if each.is_quantity]
     )
 )
@@ -33,9 +35,12 @@ def native_rows(flows: pl.DataFrame) -> pl.DataFrame:
 
 def rows_for(flows: pl.DataFrame, layout: str) -> pl.DataFrame:
     """A row for each flow, in order, for a model that was trained on a layout."""
-    return native_rows(flows)
+    if layout not in VIEWS:
+        return native_rows(flows)
+    [rows] = VIEWS[layout].rows([flows])
+    return rows.drop(VIEWS[layout].beyond_packets).hstack(flows.select(**context()))
 
 
 def looks_across_flows(layout: str) -> bool:
     """Whether a flow's row depends on other flows."""
-    return False
+    return layout in VIEWS and VIEWS[layout].across is not None

@@ -63,13 +63,20 @@ class Layout:
 
 OTHER = Layout("table")
 NATIVE = Layout("native", leaking=("ttl_toserver", "ttl_toclient"))
-KDD = Layout("kdd", known.KDD, leaking=("difficulty", "difficulty_level", "level"), families=KDD_FAMILIES)
+KDD = Layout(
+    "kdd",
+    known.KDD,
+    leaking=("difficulty", "difficulty_level", "level"),
+    beyond_packets=known.KDD_BEYOND_PACKETS,
+    families=KDD_FAMILIES,
+)
 UNSW = Layout(
     "unsw",
     (*known.UNSW, "rate"),
     lambda name: known.UNSW_SPELLINGS.get(name, name),
     leaking=("sttl", "dttl", "ct_state_ttl"),
     identifiers=("stcpb", "dtcpb"),
+    beyond_packets=known.UNSW_BEYOND_PACKETS,
 )
 CIC = Layout(
     "cic",

@@ -17,12 +17,27 @@ KDD = _words("""
     dst_host_same_src_port_rate dst_host_srv_diff_host_rate dst_host_serror_rate dst_host_srv_serror_rate
     dst_host_rerror_rate dst_host_srv_rerror_rate label difficulty
 """)
+KDD_BEYOND_PACKETS = _words("""
+    wrong_fragment hot logged_in num_compromised root_shell su_attempted num_root num_file_creations num_shells
+    num_access_files num_outbound_cmds is_host_login is_guest_login
+""")
 UNSW = _words("""
     srcip sport dstip dsport proto state dur sbytes dbytes sttl dttl sloss dloss service sload dload spkts dpkts swin
     dwin stcpb dtcpb smean dmean trans_depth response_body_len sjit djit stime ltime sinpkt dinpkt tcprtt synack ackdat
     is_sm_ips_ports ct_state_ttl ct_flw_http_mthd is_ftp_login ct_ftp_cmd ct_srv_src ct_srv_dst ct_dst_ltm ct_src_ltm
     ct_src_dport_ltm ct_dst_sport_ltm ct_dst_src_ltm attack_cat label
 """)
+UNSW_BEYOND_PACKETS = ("response_body_len", "ct_state_ttl")
+_ASSIGNED = _words("""
+    ip icmp igmp ggp ipnip st2 tcp cbt egp igp bbn-rcc nvp pup argus emcon xnet chaos udp mux dcn hmp prm xns-idp
+    trunk-1 trunk-2 leaf-1 leaf-2 rdp irtp iso-tp4 netblt mfe-nsp merit-inp sep 3pc idpr xtp ddp idpr-cmtp tp++ il ipv6
+    sdrp ipv6-route ipv6-frag idrp rsvp gre mhrp bna esp ah i-nlsp swipe narp mobile tlsp skip ipv6-icmp ipv6-no
+    ipv6-opts any cftp any sat-expak kryptolan rvd ippc any sat-mon visa ipcv cpnx cphb wsn pvp br-sat-mon sun-nd wb-mon
+    wb-expak iso-ip vmtp secure-vmtp vines ttp nsfnet-igp dgp tcf eigrp ospf sprite-rpc larp mtp ax.25 ipip micp
+    aes-sp3-d etherip encap pri-enc gmtp ifmp pnni pim aris scps qnx a/n ipcomp snp compaq-peer ipx-n-ip vrrp pgm zero
+    l2tp ddx iatp stp srp uti smp sm ptp isis fire crtp crudp sccopmce iplt sps pipe sctp fc
+""")
+UNSW_PROTOCOLS = (*_ASSIGNED, *["unas"] * (256 - len(_ASSIGNED)), "arp", "fragments")  # by our protocol number
 UNSW_SPELLINGS = {
     "smeansz": "smean",
     "dmeansz": "dmean",

@@ -80,7 +80,9 @@ class Rows:
     def _recognise(self, source: Input, head: bytes) -> None:
         if captures.is_capture(head):
             self._traffic[source] = None
-        elif head.startswith(flow_files.PARQUET_MAGIC) and not (source.can_reopen and self._holds_flows(source)):
+        elif head.startswith(flow_files.PARQUET_MAGIC) and not set(flow_files.MARKS) <= set(
+            flow_files.parquet_names(source)
+        ):
             self._tables[source] = None
         elif format := log_format(source, head):
             self._traffic[source] = format
@@ -90,12 +92,6 @@ class Rows:
             raise EpitopeError(f"{source}: it has over {MOST_COLUMNS:,} columns")
         else:
             self._tables[source] = table
-
-    def _holds_flows(self, source: Input) -> bool:
-        try:
-            return set(flow_files.MARKS) <= set(pl.read_parquet_schema(source.path))
-        except pl.exceptions.PolarsError:
-            return False
 
     def as_traffic(self, netflow: bool = False) -> Source:
         return Source([source.path for source in self._traffic], netflow=netflow, opener=self._opener)
