@@ -2,6 +2,7 @@
 
 import json
 from enum import StrEnum
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -27,6 +28,9 @@ FromPackets = Annotated[
     bool, typer.Option("--from-packets", help="Leave out what packets cannot give, so that the model can scan them.")
 ]
 Seed = Annotated[int, typer.Option(min=0, max=2**30, metavar="N", help="The same seed gives the same model.")]
+Spark = Annotated[
+    str | None, typer.Option(metavar="MASTER", help="Run on this Spark cluster, such as spark://host:7077 or local[4].")
+]
 DESIGNS = "hybrid, self-healing, hadm, vote, conv-ae, elm-hmm, or a TOML file"
 
 
@@ -38,6 +42,14 @@ class Split(StrEnum):
 
 def _names(text: str) -> list[str]:
     return [name.strip() for name in text.split(",") if name.strip()]
+
+
+def _command(name: str, master: str | None) -> Any:
+    if not master:
+        return getattr(epitope, name)
+    from epitope import spark
+
+    return partial(getattr(spark, name), master)
 
 
 def train(
@@ -52,12 +64,13 @@ def train(
     drop: Drop = "",
     from_packets: FromPackets = False,
     seed: Seed = 0,
+    spark: Spark = None,
     state: StateFolder = None,
 ) -> None:
     """Train a model on labelled rows."""
     into = out or epitope.State(state)
     with step_display() as steps:
-        model = epitope.train(
+        model = _command("train", spark)(
             inputs,
             into,
             design=design,
@@ -89,11 +102,24 @@ def score(
     inputs: Tables,
     out: Annotated[Path, typer.Option(metavar="FILE.csv", help="A row for each input row, in order.")],
     model: Annotated[Path | None, typer.Option(metavar="FILE", help="A model from `train` or `learn --out`.")] = None,
+    spark: Spark = None,
+    follow: Annotated[
+        bool, typer.Option("--follow", help="With --spark: score a folder's flow files as they come, into a folder.")
+    ] = False,
     state: StateFolder = None,
 ) -> None:
     """Score each row or flow with the state's signatures and baseline, and a model."""
+    if follow:
+        if not spark or len(inputs) > 1:
+            raise EpitopeError("--follow needs --spark, and one folder as its input")
+        _command("follow", spark)(inputs[0], out, model=model, state=epitope.State(state), scored=_say_scored)
+        return
     with progress_bar() as progress:
-        rows, alarms = epitope.score(inputs, out, model=model, state=epitope.State(state), progress=progress)
+        counts = _command("score", spark)(inputs, out, model=model, state=epitope.State(state), progress=progress)
+    _say_scored(out, *counts)
+
+
+def _say_scored(out: Path, rows: int, alarms: int) -> None:
     say(f"Wrote {counted(rows, 'row')} to {out}, with {counted(alarms, 'alarm')}.")
 
 
