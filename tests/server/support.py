@@ -1,6 +1,23 @@
 import re
+import threading
+from contextlib import contextmanager
+
+from epitope.server.listener import Listener
 
 PASSWORD = "correct horse battery"
+
+
+@contextmanager
+def serving(state, certificate=None, key=None, largest_upload=20_000_000, is_hub=False):
+    """A real server, on a free loopback port."""
+    listener = Listener(state, "127.0.0.1", 0, certificate, key, (), largest_upload, is_hub)
+    thread = threading.Thread(target=listener.run)
+    thread.start()
+    try:
+        yield listener
+    finally:
+        listener.stop()
+        thread.join()
 
 
 def log_in(client, name):

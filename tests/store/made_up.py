@@ -2,11 +2,14 @@
 
 from datetime import UTC, datetime, timedelta
 
+import pytest
+
 from epitope import Incident, Kind, Severity
 from epitope.engine import Verdict
 from epitope.flows.schema import FLOW_SCHEMA
 from epitope.incidents.traffic import Traffic
 
+only_sqlite = pytest.mark.parametrize("state", ["sqlite"], indirect=True)
 START = datetime(2024, 3, 1, tzinfo=UTC)
 
 

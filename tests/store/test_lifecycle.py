@@ -44,6 +44,19 @@ def test_withdrawing_a_confirmation_withdraws_its_signature_and_the_trail_says_w
     assert [step[::2] for step in trail(state, signature.id)[::2]] == [("ana", "active"), ("epitope", "active")]
 
 
+@pytest.mark.parametrize("found_before_it_was_learned", [False, True])
+def test_a_signature_stays_while_any_confirmed_incident_relies_on_it(state, anomaly, days, found_before_it_was_learned):
+    if found_before_it_was_learned:
+        [second] = epitope.scan(days / "wednesday.pcap", state=state).incidents
+    [signature] = state.confirm(anomaly.id)
+    if not found_before_it_was_learned:
+        second = repeat_of(state, days)
+    state.confirm(second.id)
+    assert state.reopen(anomaly.id) == []
+    assert [(each.id, each.learned_from) for each in state.signatures()] == [(signature.id, second.id)]
+    assert [each.standing for each in state.reopen(second.id)] == ["retired"]
+
+
 def test_withdrawing_a_dismissal_unlearns_its_flows(state, anomaly, days):
     before = len(benign(state))
     state.dismiss(anomaly.id)

@@ -12,7 +12,7 @@ from epitope import Kind, Severity, Stage, Suppression
 from epitope.incidents.model import by_urgency
 from epitope.store import database, queue, suppressions
 from epitope.store.queue import Order, Query, View
-from tests.store.made_up import incident, record
+from tests.store.made_up import incident, only_sqlite, record
 
 
 @pytest.fixture
@@ -110,6 +110,7 @@ def test_incidents_come_back_when_their_suppression_expires(state, stored, monke
     assert state.incidents() == sorted(stored, key=by_urgency)
 
 
+@only_sqlite
 def test_readers_do_not_wait_for_a_writer(state, stored, monkeypatch):
     monkeypatch.setattr(database, "PATIENCE_SECONDS", 0)
     database._engine.cache_clear()
@@ -120,6 +121,7 @@ def test_readers_do_not_wait_for_a_writer(state, stored, monkeypatch):
     assert state.changes() > before
 
 
+@only_sqlite
 def test_no_page_or_verdict_reads_a_whole_large_table(state, stored):
     statements = []
 
@@ -153,6 +155,7 @@ def test_a_sensors_latest_health_is_kept(state):
     "query",
     [Query(View.ALL), Query(View.ALL, order=Order.NEWEST), Query(View.ALL, "10.0.0.7 nowhere", kind=Kind.PORT_SCAN)],
 )
+@only_sqlite
 def test_a_page_takes_no_more_work_with_more_incidents(state, monkeypatch, query):
     monkeypatch.setattr(queue, "MOST_EXAMINED", 60)
 

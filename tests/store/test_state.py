@@ -12,6 +12,7 @@ import epitope
 from epitope import Kind, Suppression
 from epitope.store.database import FILE_NAME, migrate
 from epitope.store.tables import REVISION, metadata
+from tests.store.made_up import only_sqlite
 
 
 def test_migrations_build_the_tables_that_a_new_state_gets():
@@ -21,6 +22,7 @@ def test_migrations_build_the_tables_that_a_new_state_gets():
         assert (context.get_current_revision(), compare_metadata(context, metadata)) == (REVISION, [])
 
 
+@only_sqlite
 def test_a_newer_or_damaged_state_is_refused_by_name(state):
     state.incidents()
     with closing(sqlite3.connect(state.folder / FILE_NAME)) as db, db:
@@ -67,7 +69,7 @@ def test_a_preview_stores_nothing_and_removal_brings_incidents_back(state, days)
 
 
 def test_settings_in_the_state_apply(state, days):
-    state.folder.mkdir()
+    state.folder.mkdir(exist_ok=True)
     (state.folder / "epitope.toml").write_text("\ufeff[thresholds]\r\nscan_ports = 5000\r\n", encoding="utf-8")
     assert "port_scan" not in [each.kind for each in epitope.scan(days / "tuesday.pcap", state=state).incidents]
 

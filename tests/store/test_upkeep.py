@@ -8,13 +8,15 @@ import epitope
 from epitope.store import normal
 from epitope.store.database import FILE_NAME, bytes_used, reading
 from epitope.store.incidents import flows_around
+from epitope.store.postgresql import url_of
 from epitope.store.queue import View
-from tests.store.made_up import START, incident, record
+from tests.store.made_up import START, incident, only_sqlite, record
 
 
 @pytest.mark.parametrize(
     "damage", [lambda path: None, lambda path: path.write_bytes(b"x" * 5000), lambda p: p.unlink()]
 )
+@only_sqlite
 def test_a_backup_restores_a_changed_damaged_or_lost_state(state, tmp_path, damage):
     [found] = record(state, incident(1))
     state.backup(tmp_path / "backup")
@@ -25,6 +27,7 @@ def test_a_backup_restores_a_changed_damaged_or_lost_state(state, tmp_path, dama
     assert {path.stat().st_mode & 0o077 for path in (tmp_path / "backup", *state.folder.iterdir())} == {0}
 
 
+@only_sqlite
 def test_a_bad_backup_is_refused_and_changes_nothing(state, tmp_path):
     found, backup = record(state, incident(1)), tmp_path / "backup"
     state.backup(backup)
@@ -45,14 +48,15 @@ def test_purging_a_host_leaves_no_trace_of_it(state, anomaly):
     state.dismiss(anomaly.id)
     assert state.purge(host) == 1
     assert (state.incidents(everything=True), state.totals().views[View.ALL]) == ([scan], 1)
-    assert host.encode() not in (state.folder / FILE_NAME).read_bytes()
+    assert url_of(state.folder) or host.encode() not in (state.folder / FILE_NAME).read_bytes()
     with reading(state.folder) as db:
         for flows in (normal.benign_flows(db), flows_around(db, scan)):
             assert (host in flows["src_ip"], "10.0.0.20" in flows["src_ip"]) == (False, True)
     assert state.knowledge().baseline
 
 
-def test_pruning_drops_the_oldest_and_spares_the_confirmed(state):
+@only_sqlite
+def test_pruning_drops_the_oldest_and_spares_the_confirmed(state, caplog):
     found = record(state, *map(incident, range(1200)))
     state.confirm(found[0].id)
     assert state.prune(max_age=datetime.now(UTC) - START - timedelta(hours=99.5)) == 99
@@ -60,4 +64,5 @@ def test_pruning_drops_the_oldest_and_spares_the_confirmed(state):
         limit = bytes_used(db) * 3 // 4
     assert state.prune(max_bytes=limit) == 500
     assert {each.id for each in state.incidents(everything=True)} == {each.id for each in (found[0], *found[600:])}
-    assert (state.prune(max_bytes=1), state.totals().views[View.ALL]) == (600, 1)
+    assert (state.prune(max_bytes=1), state.totals().views[View.ALL]) == (0, 601)
+    assert "nothing was deleted" in caplog.text

@@ -36,8 +36,13 @@ def _new_hash(password: str) -> str:
     return _hashed(password)
 
 
-def _digest(token: str) -> str:
+def digest_of(token: str) -> str:
     return hashlib.sha256(_bytes(token)).hexdigest()
+
+
+def check_name(name: str) -> None:
+    if not NAME.fullmatch(name):
+        raise EpitopeError(f"{name}: a name is up to 64 lower-case letters and digits, with . _ @ or - inside")
 
 
 def _named(db: Connection, name: str) -> Account:
@@ -56,8 +61,7 @@ class Accounts:
             return accounts.every(db)
 
     def add(self, name: str, role: Role, password: str, only_if_first: bool = False) -> None:
-        if not NAME.fullmatch(name):
-            raise EpitopeError(f"{name}: a name is up to 64 lower-case letters and digits, with . _ @ or - inside")
+        check_name(name)
         if name == AUTOMATIC:
             raise EpitopeError(f"{name}: the audit trail keeps that name for automatic acts")
         hashed = _new_hash(password)
@@ -97,14 +101,14 @@ class Accounts:
     def new_token(self, name: str, lasts: timedelta, purpose: str) -> str:
         token = secrets.token_urlsafe(32)
         with transaction(self._folder) as db:
-            accounts.add_token(db, _digest(token), _named(db, name).name, datetime.now(UTC) + lasts)
+            accounts.add_token(db, digest_of(token), _named(db, name).name, datetime.now(UTC) + lasts)
             audit.note(db, self._act, "account", name, ("", purpose))
         return token
 
     def revoke(self, token: str) -> None:
         with transaction(self._folder) as db:
-            accounts.remove_token(db, _digest(token))
+            accounts.remove_token(db, digest_of(token))
 
     def holder(self, token: str) -> Account | None:
         with reading(self._folder) as db:
-            return accounts.holder(db, _digest(token))
+            return accounts.holder(db, digest_of(token))

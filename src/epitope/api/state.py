@@ -28,6 +28,7 @@ from epitope.store import (
     filing,
     hits,
     incidents,
+    moving,
     normal,
     queue,
     sensors,
@@ -44,6 +45,7 @@ from epitope.wording import printable
 if TYPE_CHECKING:
     from epitope.designs.trained import TrainedDesign
 
+HUBS_MODEL = "fleet model"
 SETTINGS_FILE = "epitope.toml"
 
 
@@ -61,6 +63,10 @@ def _design(db: Connection, name: str) -> "TrainedDesign | None":
     from epitope.store import models  # slow to load, and most states have none
 
     return models.get(db, name)
+
+
+def _model(db: Connection) -> "TrainedDesign | None":
+    return _design(db, "model") or _design(db, HUBS_MODEL)
 
 
 class State:
@@ -237,7 +243,10 @@ class State:
             return changes(db)
 
     def prune(self, max_age: timedelta | None = None, max_bytes: int | None = None) -> int:
-        """Delete the oldest incidents that are not confirmed, until both limits are met. Returns their number."""
+        """Delete the oldest incidents that are not confirmed, until both limits are met. Returns their number.
+
+        A size that cannot be met that way deletes nothing, and is logged.
+        """
         return upkeep.prune(self.folder, max_age, max_bytes)
 
     def purge(self, host: str) -> int:
@@ -251,17 +260,21 @@ class State:
         """Replace everything but the settings file. Everyone has to log in again."""
         upkeep.restore(self.folder, Path(backup), self.who)
 
+    def move_to(self, url: str) -> None:
+        """Copy the database to an empty one on PostgreSQL, and use that from now on."""
+        moving.to_postgresql(self.folder, url)
+
     # The rest is for what reads traffic.
 
     def knowledge(self) -> Knowledge:
         with reading(self.folder) as db:
             serving = [each for each in signatures.every(db) if each.standing in (Standing.ACTIVE, Standing.SHADOW)]
-            return Knowledge(serving, normal.baseline(db), suppressions.in_force(db), model=_design(db, "model"))
+            return Knowledge(serving, normal.baseline(db), suppressions.in_force(db), model=_model(db))
 
     def models(self, for_traffic: bool) -> "list[Baseline | TrainedDesign]":
         with reading(self.folder) as db:
             baseline = normal.baseline(db) if for_traffic else _design(db, "table baseline")
-            return [each for each in (_design(db, "model"), baseline) if each]
+            return [each for each in (_model(db), baseline) if each]
 
     def save_model(self, model: "TrainedDesign", rows: pl.DataFrame | None = None) -> None:
         """With rows to train it again from, or else as the baseline for tables."""

@@ -1,10 +1,13 @@
 """What a verdict on an incident teaches, and what withdrawing it takes back."""
 
+from dataclasses import replace
+
 from sqlalchemy import Connection
 
 from epitope.api.lessons import lesson_of, retrain
 from epitope.detect.signatures import Signature, Standing
 from epitope.errors import EpitopeError
+from epitope.healing.cover import LEAST_NEW
 from epitope.incidents.model import Incident
 from epitope.incidents.terms import Kind, Status
 from epitope.store import families, incidents, normal, queue, signatures
@@ -65,10 +68,31 @@ def confirm(db: Connection, incident: Incident, act: Act) -> list[Signature]:
     return [each if each.id in lesson.active else signatures.save(db, each, learning) for each in learned]
 
 
+def refuted_by(incident: Incident, stored: list[Signature]) -> list[Signature]:
+    """Those that dismissing it retires."""
+    return [each for each in stored if each.learned_from == incident.id or _raised(incident, each)]
+
+
+def _relies_on(db: Connection, incident: Incident, signature: Signature) -> bool:
+    """Confirming an incident teaches nothing that an active signature matches already."""
+    if signature.id in incident.signatures:
+        return True
+    rows = incidents.calls_of(db, incident) if incident.is_of_host else incidents.flows_of(db, incident)
+    if not signature.fits(rows, "calls" if incident.is_of_host else "flows"):
+        return False
+    return len(rows.filter(signature.matches())) > LEAST_NEW[signature.subject] * len(rows)
+
+
+def _hand_over(db: Connection, signature: Signature, act: Act) -> None:
+    """To another confirmed incident that relies on it, if there is one."""
+    confirmed = incidents.on_shelf(db, Status.CONFIRMED)
+    if heir := next((each for each in confirmed if _relies_on(db, each, signature)), None):
+        signatures.save(db, replace(signature, learned_from=heir.id), act)
+
+
 def dismiss(db: Connection, incident: Incident, act: Act) -> list[Signature]:
     _decide(db, incident, Status.DISMISSED, act)
-    refuted = [each for each in signatures.every(db) if each.learned_from == incident.id or _raised(incident, each)]
-    return _retire(db, refuted, Act(act.who, f"incident {incident.id} {DISMISSAL}"))
+    return _retire(db, refuted_by(incident, signatures.every(db)), Act(act.who, f"incident {incident.id} {DISMISSAL}"))
 
 
 def reopen(db: Connection, incident: Incident, act: Act) -> list[Signature]:
@@ -76,4 +100,7 @@ def reopen(db: Connection, incident: Incident, act: Act) -> list[Signature]:
         raise EpitopeError(f"{incident.id}: it is open, so there is no verdict to withdraw")
     restored = _decide(db, incident, Status.OPEN, act)
     withdrawal = Act(act.who, f"the confirmation of incident {incident.id} was withdrawn")
+    for each in _learned_from(db, incident):
+        if each.standing == Standing.ACTIVE:
+            _hand_over(db, each, withdrawal)
     return restored + _retire(db, _learned_from(db, incident), withdrawal)

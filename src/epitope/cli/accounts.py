@@ -25,9 +25,13 @@ def _accounts(state: Path | None) -> "Accounts":
 
 
 def _password() -> str:
+    return secret("Password", twice=True)
+
+
+def secret(noun: str, twice: bool = False) -> str:
     """Never an argument, which other users could read in the list of processes."""
     if sys.stdin.isatty():
-        return typer.prompt("Password", hide_input=True, confirmation_prompt=True, err=True)
+        return typer.prompt(noun, hide_input=True, confirmation_prompt=twice, err=True)
     return sys.stdin.readline().rstrip("\r\n")
 
 

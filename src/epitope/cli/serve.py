@@ -22,17 +22,23 @@ def serve(
     key: Annotated[Path | None, typer.Option("--tls-key", metavar="FILE", help="Its private key, in PEM.")] = None,
     names: Annotated[
         list[str] | None,
-        typer.Option("--name", metavar="HOST", help="A name that browsers use, besides those in the certificate."),
+        typer.Option(
+            "--name", metavar="HOST", help="A name that browsers or sensors use, besides those in the certificate."
+        ),
     ] = None,
     upload_megabytes: Annotated[
         int, typer.Option("--max-upload", min=1, metavar="MB", help="The largest file that can be uploaded.")
     ] = 500,
+    is_hub: Annotated[
+        bool, typer.Option("--hub", help="Also serve sensors. Without --tls-cert, it makes its own certificate.")
+    ] = False,
     state: StateFolder = None,
 ) -> None:
-    """Run the analyst's console and the JSON API."""
+    """Run the analyst's console and the JSON API, and a fleet's hub."""
     from epitope.server.listener import Listener
 
-    listener = Listener(epitope.State(state), address, port, certificate, key, names or (), upload_megabytes * 10**6)
+    largest_upload = upload_megabytes * 10**6
+    listener = Listener(epitope.State(state), address, port, certificate, key, names or (), largest_upload, is_hub)
     say(f"The console is at {listener.url}")
     if listener.setup_url:
         say(f"Create the first account at {listener.setup_url}")

@@ -8,12 +8,13 @@ from typing import Annotated
 import typer
 
 import epitope
+from epitope.cli.accounts import secret
 from epitope.cli.console import say
 from epitope.cli.options import StateFolder
 from epitope.errors import EpitopeError
 from epitope.wording import counted
 
-app = typer.Typer(help="Back up, restore and trim the state.", no_args_is_help=True)
+app = typer.Typer(help="Back up, restore, move and trim the state.", no_args_is_help=True)
 Backup = Annotated[Path, typer.Argument(metavar="FILE", readable=False, help="The backup.")]
 
 
@@ -38,6 +39,16 @@ def restore(
         raise EpitopeError(f"{kept.folder}: it holds a state; --replace overwrites that")
     kept.restore(file)
     say(f"Restored {kept.folder}.")
+
+
+@app.command()
+def move(state: StateFolder = None) -> None:
+    """Move the database to PostgreSQL. Its URL is asked for, or read from standard input."""
+    from epitope.store.database import FILE_NAME
+
+    kept = epitope.State(state)
+    kept.move_to(secret("URL").strip())
+    say(f"Moved. {kept.folder / FILE_NAME} is no longer used, and can be deleted.")
 
 
 @app.command()

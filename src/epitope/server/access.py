@@ -15,7 +15,7 @@ from epitope.store.accounts import Role
 
 COOKIE = "epitope_login"
 CSRF_HEADER = "X-CSRF-Token"
-_Bearer = Annotated[HTTPAuthorizationCredentials | None, Depends(HTTPBearer(auto_error=False))]
+Bearer = Annotated[HTTPAuthorizationCredentials | None, Depends(HTTPBearer(auto_error=False))]
 
 
 @dataclass(frozen=True)
@@ -37,7 +37,7 @@ def same_secret(given: str, expected: str) -> bool:
     return secrets.compare_digest(given.encode(errors="replace"), expected.encode())
 
 
-def _visitor(request: Request, bearer: _Bearer) -> Visitor:
+def _visitor(request: Request, bearer: Bearer) -> Visitor:
     state: State = request.app.state.kept
     token = bearer.credentials if bearer else request.cookies.get(COOKIE, "")
     account = Accounts(state).holder(token) if token else None

@@ -12,6 +12,7 @@ from cryptography import x509
 from epitope.api.state import State
 from epitope.errors import EpitopeError
 from epitope.files import naming_errors
+from epitope.fleet.identity import Identity
 from epitope.server.app import create_app
 
 LOOPBACK_NAMES = ("localhost", "127.0.0.1", "::1")
@@ -45,6 +46,7 @@ class Listener:
         key: Path | None,
         names: Collection[str],
         largest_upload: int,
+        is_hub: bool = False,
     ) -> None:
         try:
             host = ipaddress.ip_address("127.0.0.1" if address == "localhost" else address)
@@ -52,11 +54,14 @@ class Listener:
             raise EpitopeError(f"--host {address}: not an IP address") from None
         if bool(certificate) != bool(key):
             raise EpitopeError("--tls-cert and --tls-key are needed together")
+        own = [*([] if host.is_unspecified else [str(host)]), *LOOPBACK_NAMES]
+        if is_hub and (made := Identity(state.folder).establish([*names, *own], needs_certificate=not certificate)):
+            certificate = key = made
         if not host.is_loopback and not certificate:
             raise EpitopeError(f"--host {address}: any address but loopback needs --tls-cert and --tls-key")
         certified = _certified_names(certificate, key) if certificate and key else []
-        known = [*names, *certified, *([] if host.is_unspecified else [str(host)]), *LOOPBACK_NAMES]
-        app = create_app(state, known, largest_upload)
+        known = [*names, *certified, *own]
+        app = create_app(state, known, largest_upload, is_hub)
         with naming_errors(f"{host} port {port}"):
             family = socket.AF_INET6 if host.version == 6 else socket.AF_INET
             self._socket = socket.create_server((str(host), port), family=family)

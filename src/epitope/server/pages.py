@@ -10,6 +10,7 @@ from fastapi import APIRouter, Request
 from fastapi.responses import HTMLResponse
 
 from epitope.detect.signatures import Standing
+from epitope.fleet.hub import sensors_of
 from epitope.incidents.network import within
 from epitope.incidents.terms import Stage
 from epitope.outputs.html import timeline
@@ -106,6 +107,7 @@ def host(visitor: Viewer, address: str, query: Wanted) -> HTMLResponse:
         visitor,
         address=address,
         names=sorted(filter(None, names)),
+        sensors=sensors_of(page.incidents),
         is_home=within(address, settings.home_net),
         query=query,
         page=page,

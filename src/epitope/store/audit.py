@@ -11,7 +11,7 @@ from epitope.store.tables import audit
 from epitope.wording import printable
 
 AUTOMATIC = "epitope"
-Topic = Literal["incident", "signature", "suppression", "account", "state"]
+Topic = Literal["incident", "signature", "suppression", "account", "sensor", "state"]
 
 
 @dataclass(frozen=True)

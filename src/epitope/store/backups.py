@@ -8,6 +8,7 @@ from pathlib import Path
 
 from epitope.errors import EpitopeError
 from epitope.files import naming_errors, replacing
+from epitope.store import postgresql
 from epitope.store.database import FILE_NAME, PATIENCE_SECONDS, reading
 
 
@@ -21,6 +22,7 @@ def _copy(source: Path, target: Path) -> None:
 
 
 def write(folder: Path, out: Path) -> None:
+    postgresql.refuse(folder, "back it up with pg_dump")
     path = folder / FILE_NAME
     with naming_errors(path):
         path.stat()
@@ -52,6 +54,7 @@ def _check(backup: Path, trial: Path) -> None:
 
 
 def restore(folder: Path, backup: Path) -> None:
+    postgresql.refuse(folder, "restore it with pg_restore")
     with naming_errors(folder):
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         scratch = tempfile.TemporaryDirectory(dir=folder)

@@ -24,6 +24,8 @@ from epitope.wording import printable
 DAY = 86_400_000_000
 COUNTDOWN_FROM = 10**18 - 1  # turns the largest number into the first key
 URGENCY_DIGITS = 37  # before the id
+LONGEST_LABEL = 500  # PostgreSQL cannot index much more
+FROM_SENSOR = "sensor:"  # starts the scan, and a label, of an incident that a hub was sent
 DERIVED = [column for column in incidents.c if column.name not in ("words", "body")]
 
 
@@ -33,7 +35,7 @@ def label(text: str) -> str:
     try:
         address = ipaddress.ip_address(text)
     except ValueError:
-        return printable(text.lower())
+        return printable(text.lower())[:LONGEST_LABEL]
     return f"ip{address.version}{address.packed.hex()}"
 
 
@@ -42,11 +44,12 @@ def severity_key(severity: Severity) -> int:
     return Severity.CRITICAL.rank - severity.rank
 
 
-def _labels(incident: Incident) -> list[str]:
+def _labels(incident: Incident, scan: str) -> list[str]:
     parts = incident.domain.split(".") if incident.domain else []
     domains = [".".join(parts[start:]) for start in range(len(parts))]
     hosts = *incident.actors, *incident.targets, *incident.names.values()
-    return sorted({label(each) for each in (incident.kind, *hosts, *domains, *incident.signatures)})
+    sender = [scan] if scan.startswith(FROM_SENSOR) else []
+    return sorted({label(each) for each in (incident.kind, *hosts, *domains, *incident.signatures, *sender)})
 
 
 def _row(incident: Incident, scan: str, silencers: Sequence[Suppression]) -> dict[str, Any]:
@@ -56,7 +59,7 @@ def _row(incident: Incident, scan: str, silencers: Sequence[Suppression]) -> dic
     return {
         "id": incident.id,
         "scan": scan,
-        "status": incident.status,
+        "status": str(incident.status),
         "shelf": silencer if silencer and incident.status == Status.OPEN else str(incident.status),
         "urgency": f"{severity_key(incident.severity)}{COUNTDOWN_FROM - incident.flows:018}{first:018}{incident.id}",
         "recency": f"{COUNTDOWN_FROM - last:018}{incident.id}",
@@ -65,7 +68,7 @@ def _row(incident: Incident, scan: str, silencers: Sequence[Suppression]) -> dic
         "severity": str(incident.severity),
         "stages": ",".join(sorted(incident.stages)),
         "words": printable(" ".join((*words, *incident.actors, *incident.targets, incident.kind.words)).lower()),
-        "labels": _labels(incident),
+        "labels": _labels(incident, scan),
         "body": incident.to_json(),
     }
 

@@ -10,15 +10,16 @@ from epitope.incidents.terms import Status
 from epitope.store import families, filing, normal
 from epitope.store.incidents import LABELLED_ID
 from epitope.store.rows import BATCH, in_batches, micros, packed, unpacked
-from epitope.store.tables import hits, incidents, labels, samples, scans
+from epitope.store.tables import hits, incidents, labels, outbox, petitions, samples, scans
 
 
 def _delete(db: Connection, ids: Sequence[str]) -> int:
     """Signatures and suppressions keep their totals of hits."""
     for batch in in_batches(ids):
         filing.unfile(db, batch)
-        for table in (samples, hits):
-            db.execute(table.delete().where(table.c.incident.in_(batch)))
+        for column in (samples.c.incident, hits.c.incident, petitions.c.subject):
+            db.execute(column.table.delete().where(column.in_(batch)))
+        db.execute(outbox.delete().where(outbox.c.topic.in_(("incident", "verdict")), outbox.c.subject.in_(batch)))
     db.execute(scans.delete().where(~exists().where(incidents.c.scan == scans.c.id)))
     return len(ids)
 

@@ -12,12 +12,13 @@ from sqlalchemy import ColumnElement, Connection, Select, func, select
 from epitope.incidents.model import Incident, by_urgency
 from epitope.incidents.suppression import Suppression
 from epitope.incidents.terms import Status
-from epitope.store import audit, filing, hits
+from epitope.store import audit, filing, hits, outbox, rulings
 from epitope.store.audit import Act
 from epitope.store.rows import full_id, in_batches, micros, packed, put, unpacked
 from epitope.store.tables import incidents, labels, samples, scans
 
 CALL_WINDOWS = pl.Schema({"program": pl.String, "calls": pl.String})
+SENSOR, ID_AT_SENSOR = "sensor", "id_at_sensor"  # the evidence that a hub adds
 LABELLED_ID = func.substr(labels.c.urgency, filing.URGENCY_DIGITS + 1)
 
 
@@ -27,10 +28,25 @@ def record_scan(db: Connection, scan: str, inputs: Sequence[Path], benign: pl.Da
 
 def record(db: Connection, scan: str, found: Sequence[Incident], flows: Mapping[str, pl.DataFrame]) -> None:
     """An incident that is stored already keeps its verdict, which is also set on the one given."""
+    _store(db, scan, found, ((each.id, packed(flows[each.id])) for each in found if each.id in flows))
+    outbox.add(db, "incident", (each.id for each in found))
+
+
+def receive(db: Connection, sensor: str, found: Sequence[Incident], sampled: Mapping[str, str]) -> None:
+    """At a hub. An incident with a verdict stays as it was judged, or its sensor could rewrite the blocklist."""
+    if found:
+        judged = _among(db, (each.id for each in found), incidents.c.status != Status.OPEN)
+        found = [each for each in found if each.id not in judged]
+        scan = filing.FROM_SENSOR + sensor
+        put(db, scans, id=scan, inputs=[], benign_flows=b"")
+        _store(db, scan, found, ((each.id, sampled[each.id].encode()) for each in found if sampled[each.id]))
+
+
+def _store(db: Connection, scan: str, found: Sequence[Incident], sampled: Iterable[tuple[str, bytes]]) -> None:
     filing.file(db, found, scan)
-    for incident in found:
-        if incident.id in flows:
-            put(db, samples, incident=incident.id, flows=packed(flows[incident.id]))
+    for batch in map(dict, in_batches(sampled)):
+        db.execute(samples.delete().where(samples.c.incident.in_(batch)))
+        db.execute(samples.insert(), [{"incident": name, "flows": content} for name, content in batch.items()])
     hits.record(db, {(by, each.id): count for each in found for by, count in each.signatures.items()})
 
 
@@ -54,9 +70,17 @@ def on_shelf(db: Connection, shelf: str) -> Iterator[Incident]:
     return _selected(db, select(incidents.c.id).where(incidents.c.shelf == shelf))
 
 
+def _among(db: Connection, ids: Iterable[str], condition: ColumnElement[bool]) -> set[str]:
+    chosen = select(incidents.c.id).where(condition)
+    return {name for batch in in_batches(ids) for name in db.scalars(chosen.where(incidents.c.id.in_(batch)))}
+
+
 def dismissed_among(db: Connection, ids: Iterable[str]) -> set[str]:
-    dismissed = select(incidents.c.id).where(incidents.c.status == Status.DISMISSED)
-    return {name for batch in in_batches(ids) for name in db.scalars(dismissed.where(incidents.c.id.in_(batch)))}
+    return _among(db, ids, incidents.c.status == Status.DISMISSED)
+
+
+def ids_with(db: Connection, *statuses: Status) -> Sequence[str]:
+    return db.scalars(select(incidents.c.id).where(incidents.c.status.in_(statuses))).all()
 
 
 def during(db: Connection, first: datetime, last: datetime, most: int | None = None) -> Iterator[Incident]:
@@ -86,6 +110,11 @@ def set_status(db: Connection, incident: Incident, status: Status, act: Act) -> 
         audit.note(db, act, "incident", incident.id, (incident.status, status))
         incident.status = status
         filing.file(db, [incident])
+        if ID_AT_SENSOR in incident.evidence:
+            rulings.rule(db, str(incident.evidence[SENSOR]), str(incident.evidence[ID_AT_SENSOR]), status)
+            rulings.settle(db, incident.id, status)
+        elif act.who != outbox.HUB:
+            outbox.add(db, "verdict", [incident.id])
 
 
 def _sample(db: Connection, incident: Incident) -> bytes | None:

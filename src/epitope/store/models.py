@@ -5,6 +5,7 @@ from sqlalchemy import Connection
 
 from epitope.designs.trained import TrainedDesign
 from epitope.models import storage
+from epitope.store import rulings
 from epitope.store.rows import learned_content, packed, put
 from epitope.store.tables import learned
 
@@ -18,6 +19,7 @@ def get(db: Connection, name: str = MODEL) -> TrainedDesign | None:
 
 def save(db: Connection, model: TrainedDesign, name: str = MODEL) -> None:
     put(db, learned, name=name, content=storage.to_bytes(model))
+    rulings.new_version(db)
 
 
 def rows(db: Connection) -> pl.DataFrame:

@@ -17,6 +17,7 @@ from epitope.store.tables import incidents, labels
 from epitope.wording import printable
 
 MOST_EXAMINED = 10_000  # for one page, where the indexes cannot answer alone
+MOST_ROWS = 2**31 - 1  # PostgreSQL is sent a limit as 32 bits
 MOST_WORDS = 8
 SHORTEST_ID = 6
 
@@ -119,6 +120,6 @@ def find(db: Connection, query: Query) -> Page:
     if by_label and checks:
         checks = [exists().where(incidents.c.id == LABELLED_ID, *checks)]
     chosen = walk.add_columns(LABELLED_ID if by_label else incidents.c.id).where(*checks)
-    rows = db.execute(chosen.order_by(key).limit(query.limit + 1)).all()
+    rows = db.execute(chosen.order_by(key).limit(min(query.limit + 1, MOST_ROWS))).all()
     found = list(with_ids(db, [row[1] for row in rows[: query.limit]]))
     return Page(found, rows[query.limit - 1][0] if len(rows) > query.limit else edge)

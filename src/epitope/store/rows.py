@@ -12,7 +12,8 @@ from sqlalchemy import Connection, Table, select
 
 from epitope.errors import EpitopeError
 from epitope.flows.schema import FLOW_SCHEMA
-from epitope.store.tables import learned
+from epitope.store import columnar
+from epitope.store.tables import counters, learned
 from epitope.wording import printable
 
 Item = TypeVar("Item")
@@ -38,6 +39,17 @@ def add_to(db: Connection, table: Table, amounts: Mapping[Any, int]) -> None:
         insert = import_module(f"sqlalchemy.dialects.{db.dialect.name}").insert(table)
         added = {"count": table.c["count"] + insert.excluded["count"]}
         db.execute(insert.on_conflict_do_update(index_elements=key, set_=added), rows)
+
+
+def count_of(db: Connection, name: str) -> int:
+    return db.scalar(select(counters.c["count"]).where(counters.c.name == name)) or 0
+
+
+def next_number(db: Connection, name: str, count: int = 1) -> int:
+    """The first of `count` numbers. They keep up with the clock, so a restored backup does not use any again."""
+    first = max(count_of(db, name) + 1, micros(datetime.now(UTC)))
+    put(db, counters, name=name, count=first + count - 1)
+    return first
 
 
 def ids_starting(db: Connection, table: Table, start: str, most: int) -> list[str]:
@@ -82,6 +94,8 @@ def unpacked(content: bytes | None, schema: pl.Schema = FLOW_SCHEMA) -> pl.DataF
     """Columns that a later release added are null."""
     if not content:
         return schema.to_frame()
+    if content.startswith(b"{"):  # as a sensor sent it
+        return columnar.from_text(content, schema)
     flows = pl.read_parquet(content)
     present = set(flows.columns)
     return flows.select(

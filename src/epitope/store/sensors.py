@@ -29,3 +29,8 @@ def every(db: Connection) -> list[Health]:
     heard_since = micros(datetime.now(UTC) - SILENT_AFTER)
     rows = db.execute(select(sensors).order_by(sensors.c.name))
     return [Health(name, time_of(at), figures, at < heard_since) for name, at, figures in rows]
+
+
+def has_reported(db: Connection, name: str, within: timedelta) -> bool:
+    at = db.scalar(select(sensors.c.at).where(sensors.c.name == name))
+    return at is not None and timedelta(0) <= datetime.now(UTC) - time_of(at) < within

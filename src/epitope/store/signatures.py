@@ -6,8 +6,8 @@ from sqlalchemy import Connection, select
 
 from epitope.detect.signatures import Signature, Standing
 from epitope.errors import EpitopeError
-from epitope.store import audit, hits
-from epitope.store.audit import Act
+from epitope.store import audit, hits, outbox, rulings
+from epitope.store.audit import AUTOMATIC, Act
 from epitope.store.rows import full_id, put
 from epitope.store.tables import signatures
 
@@ -36,7 +36,18 @@ def save(db: Connection, signature: Signature, act: Act) -> Signature:
     if not old or old.standing != signature.standing:
         change = old.standing if old else "", signature.standing
         audit.note(db, act, "signature", signature.id, change, earlier_note=old.note if old else "")
+        rulings.new_version(db)
+        rulings.settle(db, signature.id, signature.standing)
+        if _is_news_to_hub(signature, act):
+            outbox.add(db, "signature", [signature.id])
     return signature
+
+
+def _is_news_to_hub(signature: Signature, act: Act) -> bool:
+    """Disuse on one network says nothing about the others."""
+    if signature.standing == Standing.RETIRED:
+        return act.who not in (outbox.HUB, AUTOMATIC)
+    return signature.standing == Standing.ACTIVE and not act.who == signature.origin == outbox.HUB
 
 
 def move(db: Connection, signature: Signature, standing: Standing, act: Act) -> Signature:

@@ -8,7 +8,7 @@ from sqlalchemy import Connection, select
 
 from epitope.incidents.suppression import Suppression
 from epitope.incidents.terms import Kind
-from epitope.store import audit, hits
+from epitope.store import audit, hits, rulings
 from epitope.store.audit import Act
 from epitope.store.rows import full_id, put
 from epitope.store.tables import suppressions
@@ -36,6 +36,7 @@ def in_force(db: Connection) -> list[Suppression]:
 def save(db: Connection, suppression: Suppression, who: str) -> None:
     expires = suppression.expires and suppression.expires.isoformat()
     put(db, suppressions, id=suppression.id, body=asdict(suppression) | {"expires": expires})
+    rulings.new_version(db)
     act = Act(who, suppression.reason)
     audit.note(db, act, "suppression", suppression.id, ("", IN_FORCE), scope=suppression.scope, expires=expires)
 
@@ -44,5 +45,6 @@ def remove(db: Connection, start: str, act: Act) -> Suppression:
     name = full_id(db, suppressions, start, "suppression")
     removed = next(each for each in every(db) if each.id == name)
     db.execute(suppressions.delete().where(suppressions.c.id == name))
+    rulings.new_version(db)
     audit.note(db, act, "suppression", name, (IN_FORCE, REMOVED), scope=removed.scope)
     return removed

@@ -3,12 +3,14 @@
 from sqlalchemy import JSON, BigInteger, Column, Index, Integer, LargeBinary, MetaData, String, Table
 
 REVISION = "0001"
+# Keys are compared as ranges, so they must sort by their bytes, whatever the server's language.
+TEXT = String().with_variant(String(collation="C"), "postgresql")
 metadata = MetaData()
 
 scans = Table(
     "scans",
     metadata,
-    Column("id", String, primary_key=True),
+    Column("id", TEXT, primary_key=True),
     Column("inputs", JSON, nullable=False),
     Column("benign_flows", LargeBinary, nullable=False),
 )
@@ -16,17 +18,17 @@ scans = Table(
 incidents = Table(
     "incidents",
     metadata,
-    Column("id", String, primary_key=True),
-    Column("scan", String, nullable=False),
-    Column("status", String, nullable=False),
-    Column("shelf", String, nullable=False),
-    Column("urgency", String, nullable=False),
-    Column("recency", String, nullable=False),
+    Column("id", TEXT, primary_key=True),
+    Column("scan", TEXT, nullable=False),
+    Column("status", TEXT, nullable=False),
+    Column("shelf", TEXT, nullable=False),
+    Column("urgency", TEXT, nullable=False),
+    Column("recency", TEXT, nullable=False),
     Column("first_seen", BigInteger, nullable=False),
     Column("last_seen", BigInteger, nullable=False),
-    Column("severity", String, nullable=False),
-    Column("stages", String, nullable=False),
-    Column("words", String, nullable=False),
+    Column("severity", TEXT, nullable=False),
+    Column("stages", TEXT, nullable=False),
+    Column("words", TEXT, nullable=False),
     Column("labels", JSON, nullable=False),
     Column("body", JSON, nullable=False),
     Index("incidents_by_urgency", "shelf", "urgency"),
@@ -37,16 +39,16 @@ incidents = Table(
 samples = Table(
     "samples",
     metadata,
-    Column("incident", String, primary_key=True),
+    Column("incident", TEXT, primary_key=True),
     Column("flows", LargeBinary, nullable=False),
 )
 # Each host's, name's, kind's and signature's incidents, in the queue's order.
 labels = Table(
     "labels",
     metadata,
-    Column("label", String, primary_key=True),
-    Column("shelf", String, primary_key=True),
-    Column("urgency", String, primary_key=True),
+    Column("label", TEXT, primary_key=True),
+    Column("shelf", TEXT, primary_key=True),
+    Column("urgency", TEXT, primary_key=True),
     sqlite_with_rowid=False,
 )
 # Running counts of incidents, so that no page has to count them.
@@ -54,44 +56,44 @@ tallies = Table(
     "tallies",
     metadata,
     Column("day", Integer, primary_key=True),
-    Column("shelf", String, primary_key=True),
-    Column("severity", String, primary_key=True),
-    Column("stages", String, primary_key=True),
+    Column("shelf", TEXT, primary_key=True),
+    Column("severity", TEXT, primary_key=True),
+    Column("stages", TEXT, primary_key=True),
     Column("count", BigInteger, nullable=False),
     sqlite_with_rowid=False,
 )
 signatures = Table(
     "signatures",
     metadata,
-    Column("id", String, primary_key=True),
+    Column("id", TEXT, primary_key=True),
     Column("body", JSON, nullable=False),
 )
 suppressions = Table(
     "suppressions",
     metadata,
-    Column("id", String, primary_key=True),
+    Column("id", TEXT, primary_key=True),
     Column("body", JSON, nullable=False),
 )
 # Keyed by what was hit, so that scanning a file again counts nothing twice.
 hits = Table(
     "hits",
     metadata,
-    Column("incident", String, primary_key=True),
-    Column("by", String, primary_key=True),
+    Column("incident", TEXT, primary_key=True),
+    Column("by", TEXT, primary_key=True),
     Column("at", BigInteger, nullable=False),
     Column("count", BigInteger, nullable=False),
 )
-# Each signature's and suppression's total of hits, and the number of changes to the state.
+# Each signature's and suppression's total of hits, the number of changes to the state, and a fleet's versions.
 counters = Table(
     "counters",
     metadata,
-    Column("name", String, primary_key=True),
+    Column("name", TEXT, primary_key=True),
     Column("count", BigInteger, nullable=False),
 )
 learned = Table(
     "learned",
     metadata,
-    Column("name", String, primary_key=True),
+    Column("name", TEXT, primary_key=True),
     Column("content", LargeBinary, nullable=False),
 )
 audit = Table(
@@ -99,32 +101,69 @@ audit = Table(
     metadata,
     Column("number", Integer, primary_key=True),
     Column("at", BigInteger, nullable=False),
-    Column("who", String, nullable=False),
-    Column("topic", String, nullable=False),
-    Column("subject", String, nullable=False, index=True),
-    Column("before", String, nullable=False),
-    Column("after", String, nullable=False),
-    Column("why", String, nullable=False),
+    Column("who", TEXT, nullable=False),
+    Column("topic", TEXT, nullable=False),
+    Column("subject", TEXT, nullable=False, index=True),
+    Column("before", TEXT, nullable=False),
+    Column("after", TEXT, nullable=False),
+    Column("why", TEXT, nullable=False),
     Column("details", JSON, nullable=False),
 )
 sensors = Table(
     "sensors",
     metadata,
-    Column("name", String, primary_key=True),
+    Column("name", TEXT, primary_key=True),
     Column("at", BigInteger, nullable=False),
     Column("figures", JSON, nullable=False),
 )
 accounts = Table(
     "accounts",
     metadata,
-    Column("name", String, primary_key=True),
-    Column("role", String, nullable=False),
-    Column("password_hash", String, nullable=False),
+    Column("name", TEXT, primary_key=True),
+    Column("role", TEXT, nullable=False),
+    Column("password_hash", TEXT, nullable=False),
 )
 tokens = Table(
     "tokens",
     metadata,
-    Column("digest", String, primary_key=True),
-    Column("account", String, nullable=False),
+    Column("digest", TEXT, primary_key=True),
+    Column("account", TEXT, nullable=False),
     Column("expires", BigInteger, nullable=False),
+)
+outbox = Table(
+    "outbox",
+    metadata,
+    Column("number", BigInteger, nullable=False, index=True),
+    Column("topic", TEXT, primary_key=True),
+    Column("subject", TEXT, primary_key=True),
+)
+members = Table(
+    "members",
+    metadata,
+    Column("name", TEXT, primary_key=True),
+    Column("membership", TEXT, nullable=False),
+    Column("digest", TEXT, nullable=False, index=True),
+    Column("refusal", TEXT, nullable=False),
+    Column("expires", BigInteger, nullable=False),
+    Column("received", BigInteger, nullable=False),
+    Column("bundle", BigInteger, nullable=False),
+    Column("refused", BigInteger, nullable=False),
+)
+petitions = Table(
+    "petitions",
+    metadata,
+    Column("sensor", TEXT, primary_key=True),
+    Column("subject", TEXT, primary_key=True, index=True),
+    Column("wanted", TEXT, nullable=False),
+    Column("who", TEXT, nullable=False),
+    Column("why", TEXT, nullable=False),
+    Column("at", BigInteger, nullable=False),
+)
+rulings = Table(
+    "rulings",
+    metadata,
+    Column("sensor", TEXT, primary_key=True),
+    Column("incident", TEXT, primary_key=True),
+    Column("status", TEXT, nullable=False),
+    Column("version", BigInteger, nullable=False),
 )

@@ -134,6 +134,7 @@ document.addEventListener("click", (event) => {
   if (button?.id === "undo" && undo) act(undo.method, undo.path);
   if (button?.id === "close-toast") one("#toast").hidden = true;
   if (!button?.dataset.path) return;
+  if (button.dataset.question && !confirm(button.dataset.question)) return;
   const body = JSON.parse(button.dataset.body ?? "{}");
   const reason = one("#reason");
   if (reason?.value) [body.reason, reason.value] = [reason.value, ""];

@@ -7,13 +7,14 @@ from sqlalchemy import JSON, BigInteger, Column, Integer, LargeBinary, String
 
 revision = "0001"
 down_revision = None
+TEXT = String().with_variant(String(collation="C"), "postgresql")
 
 
-def _keys(*names: str, of: Any = String) -> list[Column[Any]]:
+def _keys(*names: str, of: Any = TEXT) -> list[Column[Any]]:
     return [Column(name, of, primary_key=True) for name in names]
 
 
-def _columns(*names: str, of: Any = String) -> list[Column[Any]]:
+def _columns(*names: str, of: Any = TEXT) -> list[Column[Any]]:
     return [Column(name, of, nullable=False) for name in names]
 
 
@@ -56,3 +57,16 @@ def upgrade() -> None:
     op.create_table("sensors", *_keys("name"), *_columns("at", of=BigInteger), *_columns("figures", of=JSON))
     op.create_table("accounts", *_keys("name"), *_columns("role", "password_hash"))
     op.create_table("tokens", *_keys("digest"), *_columns("account"), *_columns("expires", of=BigInteger))
+    op.create_table("outbox", *_columns("number", of=BigInteger), *_keys("topic", "subject"))
+    op.create_table(
+        "members",
+        *_keys("name"),
+        *_columns("membership", "digest", "refusal"),
+        *_columns("expires", "received", "bundle", "refused", of=BigInteger),
+    )
+    op.create_table(
+        "petitions", *_keys("sensor", "subject"), *_columns("wanted", "who", "why"), *_columns("at", of=BigInteger)
+    )
+    op.create_table("rulings", *_keys("sensor", "incident"), *_columns("status"), *_columns("version", of=BigInteger))
+    for table, column in (("outbox", "number"), ("members", "digest"), ("petitions", "subject")):
+        op.create_index(f"ix_{table}_{column}", table, [column])
