@@ -47,7 +47,11 @@ def test_an_analyst_sees_the_fleet_as_text_and_answers_it(hub, join, analyst):
     "columns", [{"src_ip": [MARKUP, None]}, {"start": [-(2**62), 2**62], "duration": [1e308, 0.0]}]
 )
 def test_an_odd_sample_breaks_no_page(hub, join, analyst, columns):
-    send(join("edge"), "incident", incident_body(incident(1), json.dumps(columns | {"proto": ["TCP"] * 2})))
+    send(
+        join("edge"),
+        "incident",
+        incident_body(incident(1), json.dumps({"proto": ["TCP"] * 2, "start": [0, 0], "end": [0, 0]} | columns)),
+    )
     [told] = hub.incidents()
     assert len(analyst.get(f"/api/incidents/{told.id}/flows").json()) == 2
     for path in (f"/incidents/{told.id}", f"/incidents/{told.id}/proposal"):

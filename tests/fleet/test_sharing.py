@@ -17,11 +17,17 @@ from tests.store.made_up import incident, record
 TOLD = {"standing": "active", "who": "sam", "why": ""}
 
 
+@pytest.fixture(scope="module")
+def confirmed_state(tuesday_state, tmp_path_factory):
+    state = epitope.State(shutil.copytree(tuesday_state.folder, tmp_path_factory.mktemp("confirmed") / "state"))
+    state.confirm(anomaly_of(state).id)
+    return state
+
+
 @pytest.fixture
-def pair(join, tuesday_state, monday_state):
+def pair(join, confirmed_state, monday_state):
     """The first has confirmed an attack, and the second has its signature."""
-    first, second = join("first", tuesday_state), join("second", monday_state)
-    first.confirm(anomaly_of(first).id)
+    first, second = join("first", confirmed_state), join("second", monday_state)
     rounds(first, second)
     assert standings(first) == standings(second) == ["active"]
     return first, second
@@ -189,3 +195,13 @@ def test_a_sensor_put_back_to_an_earlier_copy_loses_nothing_new(hub, join, tmp_p
     record(earlier := epitope.State(tmp_path / "copy"), incident(3))
     rounds(earlier)
     assert len(hub.incidents()) == 3
+
+
+def test_a_sensor_restored_from_before_its_enrolment_still_reports(hub, join, state, tmp_path):
+    record(state, incident(1))
+    state.backup(tmp_path / "backup")
+    sensor = join("edge")
+    sensor.restore(tmp_path / "backup")
+    record(sensor, incident(2))
+    rounds(sensor)
+    assert len(hub.incidents()) == 2

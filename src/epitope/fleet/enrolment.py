@@ -5,16 +5,15 @@ import re
 from pathlib import Path
 
 from epitope.api.state import State
-from epitope.detect.signatures import Standing
 from epitope.errors import EpitopeError
 from epitope.files import naming_errors
 from epitope.fleet.identity import FOLDER
 from epitope.fleet.link import Enrolment, linked
 from epitope.fleet.messages import Invitation, Welcome, parsed
 from epitope.fleet.pulling import forget_bundle
+from epitope.fleet.pushing import queue_everything
 from epitope.fleet.sensor import ENROLMENT_FILE, is_enrolled
-from epitope.incidents.terms import Status
-from epitope.store import audit, incidents, outbox, signatures
+from epitope.store import audit, outbox
 from epitope.store.audit import Act
 from epitope.store.database import transaction
 from epitope.store.private import write_private
@@ -56,11 +55,7 @@ def enrol(state: State, url: str, token: str, authority: Path | None = None) -> 
         welcome = parsed(Welcome, link.ask("enrol", b""), "the hub's answer")
     with transaction(state.folder) as db:
         forget_bundle(db)
-        outbox.reset(db, is_open=True)
-        own = (each for each in signatures.every(db) if each.origin != outbox.HUB)
-        outbox.add(db, "signature", (each.id for each in own if each.standing == Standing.ACTIVE))
-        outbox.add(db, "incident", incidents.ids_with(db, Status.OPEN))
-        outbox.add(db, "verdict", incidents.ids_with(db, Status.CONFIRMED, Status.DISMISSED))
+        queue_everything(db)
         audit.note(db, Act(state.who, f"with {invited.url}"), "sensor", welcome.name, ("", "enrolled"))
     enrolment = invited.model_copy(update=welcome.model_dump())
     write_private(state.folder / ENROLMENT_FILE, enrolment.model_dump_json().encode())

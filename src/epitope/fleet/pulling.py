@@ -94,7 +94,11 @@ def _fetched_model(link: Link, digest: str) -> bytes:
     content = link.ask("model", largest=LARGEST_MODEL)
     if hashlib.sha256(content).hexdigest() != digest:
         raise EpitopeError("the hub's model was refused: it is not the one that the bundle names")
-    from_bytes(content, "the hub's model", TrainedDesign)
+    try:
+        from_bytes(content, "the hub's model", TrainedDesign)
+    except EpitopeError as error:  # fetching it again would not help, and must not hold up later bundles
+        log.warning("%s", error)
+        return b""
     return content
 
 

@@ -24,6 +24,7 @@ from epitope.fleet.messages import (
 from epitope.fleet.pulling import held_version
 from epitope.healing.exchange import as_table
 from epitope.incidents.model import Incident
+from epitope.incidents.terms import Status
 from epitope.store import audit, columnar, incidents, outbox, sensors, signatures
 from epitope.store.database import reading, transaction
 from epitope.wording import printable
@@ -31,6 +32,14 @@ from epitope.wording import printable
 ROOM = LARGEST_PUSH - 200_000  # the rest is for health
 MOST_SAMPLES = 50  # for one push, since writers wait while they are read
 log = logging.getLogger(__name__)
+
+
+def queue_everything(db: Connection) -> None:
+    outbox.reset(db, is_open=True)
+    own = (each for each in signatures.every(db) if each.origin != outbox.HUB)
+    outbox.add(db, "signature", (each.id for each in own if each.standing == Standing.ACTIVE))
+    outbox.add(db, "incident", incidents.ids_with(db, Status.OPEN))
+    outbox.add(db, "verdict", incidents.ids_with(db, Status.CONFIRMED, Status.DISMISSED))
 
 
 def incident_body(incident: Incident, sample: str) -> dict[str, Any]:
@@ -99,6 +108,11 @@ def _health(db: Connection, waiting: int) -> dict[str, sensors.Figure]:
 
 def push(folder: Path, link: Link) -> tuple[Receipt, int]:
     """One batch. Also returns how many entries it left waiting."""
+    with reading(folder) as db:
+        is_open = outbox.is_open(db)
+    if not is_open:  # the database was restored from before its enrolment
+        with transaction(folder) as db:
+            queue_everything(db)
     with reading(folder) as db:
         batch = dict(_batch(db))
         waiting = outbox.size(db) - len(batch)

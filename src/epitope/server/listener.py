@@ -13,6 +13,7 @@ from epitope.api.state import State
 from epitope.errors import EpitopeError
 from epitope.files import naming_errors
 from epitope.fleet.identity import Identity
+from epitope.fleet.sensor import is_enrolled
 from epitope.server.app import create_app
 
 LOOPBACK_NAMES = ("localhost", "127.0.0.1", "::1")
@@ -55,6 +56,8 @@ class Listener:
         if bool(certificate) != bool(key):
             raise EpitopeError("--tls-cert and --tls-key are needed together")
         own = [*([] if host.is_unspecified else [str(host)]), *LOOPBACK_NAMES]
+        if is_hub and is_enrolled(state):
+            raise EpitopeError(f"{state.folder}: it is a sensor of a hub, so it cannot be one")
         if is_hub and (made := Identity(state.folder).establish([*names, *own], needs_certificate=not certificate)):
             certificate = key = made
         if not host.is_loopback and not certificate:

@@ -98,7 +98,8 @@ def matching(db: Connection, suppression: Suppression) -> list[Incident]:
     near: ColumnElement[bool]
     if suppression.network and "/" in suppression.network:
         network = ipaddress.ip_network(suppression.network)
-        near = labels.c.label.between(filing.label(str(network[0])), filing.label(str(network[-1])))
+        first, last = (filing.label(str(network[end])) for end in (0, -1))
+        near = (labels.c.label >= first) & (labels.c.label <= last)
     else:
         narrowest = suppression.network or suppression.domain or suppression.signature or suppression.kind
         near = labels.c.label == filing.label(str(narrowest))

@@ -28,8 +28,12 @@ def reset(db: Connection, is_open: bool) -> None:
     put(db, counters, name=IS_OPEN, count=int(is_open))
 
 
+def is_open(db: Connection) -> bool:
+    return bool(count_of(db, IS_OPEN))
+
+
 def add(db: Connection, topic: Topic, subjects: Iterable[str]) -> None:
-    if not count_of(db, IS_OPEN):
+    if not is_open(db):
         return
     for batch in in_batches(dict.fromkeys(subjects)):
         db.execute(outbox.delete().where(outbox.c.topic == topic, outbox.c.subject.in_(batch)))
