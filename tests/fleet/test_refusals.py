@@ -187,3 +187,12 @@ def test_a_state_that_is_not_enrolled_queues_nothing_and_loads_nothing(state):
     code = "import sys, epitope; from epitope.fleet.sensor import sync; sync(epitope.State()); print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()
     assert (backlog(state), {"httpx", "cryptography", "epitope.fleet.messages"} & set(loaded)) == (0, set())
+
+
+def test_no_signature_that_the_hub_takes_can_stop_a_sensor(join, monday_state):
+    bad, good = join("bad"), join("good", monday_state)
+    odd = [[name, test, "(["] for name in ("proto", "flags_toserver", "sni") for test in ("is", "contains")]
+    tables = ({"conditions": [each, ["http_path", "contains", "gate"]]} for each in odd)
+    receipt = send(bad, "signature", *({"signature": e, "standing": "active", "who": "", "why": ""} for e in tables))
+    rounds(good)
+    assert len(receipt["refusals"]) + len(good.signatures()) == len(odd)

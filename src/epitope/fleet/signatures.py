@@ -4,13 +4,18 @@ import json
 from dataclasses import replace
 from typing import Any
 
+from polars.exceptions import PolarsError
+
 from epitope.detect.signatures import Signature
 from epitope.errors import EpitopeError
+from epitope.flows.schema import FLOW_SCHEMA
 from epitope.healing.cover import MOST_FLOWS_ASKED
 from epitope.healing.exchange import from_table
 from epitope.incidents.terms import Severity
+from epitope.store.incidents import CALL_WINDOWS
 
 LARGEST = 8000
+SCHEMAS = {"flows": FLOW_SCHEMA, "calls": CALL_WINDOWS}
 
 
 def received_signature(table: dict[str, Any], origin: str) -> Signature:
@@ -19,7 +24,9 @@ def received_signature(table: dict[str, Any], origin: str) -> Signature:
         if len(json.dumps(table)) > LARGEST:
             raise ValueError(f"it is longer than {LARGEST:,} characters")
         signature = from_table(table, origin)
-    except (ValueError, TypeError, OverflowError) as error:
-        raise EpitopeError(f"a signature cannot be read: {error}") from None
+        if signature.subject in SCHEMAS:  # or one that cannot be run would stop every sensor's sync
+            SCHEMAS[signature.subject].to_frame().clear(1).filter(signature.matches())
+    except (ValueError, TypeError, OverflowError, PolarsError) as error:
+        raise EpitopeError(f"a signature cannot be read: {str(error).splitlines()[0]}") from None
     severity = max(signature.severity, Severity.HIGH, key=lambda each: each.rank)
     return replace(signature, least_flows=min(signature.least_flows, MOST_FLOWS_ASKED), severity=severity)
