@@ -173,6 +173,11 @@ def test_what_cannot_work_is_refused_before_spark_starts(inputs, out, cause, day
         spark.write_flows("local", inputs or days, tmp_path / out)
 
 
+def test_what_is_no_master_is_refused(days):
+    with pytest.raises(epitope.EpitopeError, match="--spark 4: give a master"):
+        spark.scan("4", days)
+
+
 def test_a_design_with_no_work_for_spark_is_refused(tmp_path):
     with pytest.raises(epitope.EpitopeError, match="hybrid design has nothing for Spark"):
         spark.train("local", tmp_path / "rows.csv", tmp_path / "model")

@@ -20,7 +20,8 @@ from epitope.sources.inputs import STANDARD_INPUT, Input, Paths
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 SCRATCH_VARIABLE = "EPITOPE_SCRATCH"
-ON_THIS_MACHINE = re.compile(r"local(\[.*\])?|spark://(127\.0\.0\.1|localhost):\d+")
+ON_THIS_MACHINE = re.compile(r"local((-cluster)?\[.*\])?|spark://(127\.0\.0\.1|localhost):\d+")
+ELSEWHERE = re.compile(r"yarn|\w+://.+")
 URL = re.compile(r"[a-z][a-z0-9+.-]+:/")
 JAVA_CAUSE = re.compile(r"^[\w.: ]*(Exception|Error): .*", re.MULTILINE)
 QUIET = {"spark.ui.enabled": "false", "spark.ui.showConsoleProgress": "false", "spark.log.level": "ERROR"}
@@ -139,6 +140,8 @@ def _start(master: str) -> Any:
 @contextmanager
 def connected(master: str) -> Iterator[Cluster]:
     """A session that is already active is used, and left running."""
+    if not (ON_THIS_MACHINE.fullmatch(master) or ELSEWHERE.fullmatch(master)):
+        raise EpitopeError(f"--spark {master}: give a master, such as spark://host:7077, yarn or local[4]")
     require_spark()
     from py4j.protocol import Py4JError  # type: ignore[import-untyped, import-not-found, unused-ignore]
     from pyspark.errors import PySparkException
@@ -161,5 +164,5 @@ def connected(master: str) -> Iterator[Cluster]:
                 raise EpitopeError(f"--spark {master}: this process already has a session with {theirs}")
             yield Cluster(session, scratch)
     except (Py4JError, PySparkException) as error:
-        causes = [found[0] for found in JAVA_CAUSE.finditer(str(error))]
+        causes = [found[0].lstrip(": ") for found in JAVA_CAUSE.finditer(str(error))]
         raise EpitopeError(f"--spark {master}: {causes[-1] if causes else error}") from None
