@@ -199,7 +199,9 @@ def test_verdicts_train_the_states_model_again_and_are_withdrawn_from_it(state, 
     epitope.learn(days / "monday.pcap", state)
 
     def by_model(wire):
-        return [each.title.split("looks like ")[-1] for each in incidents(wire, state=state, only=[epitope.Stage.MODEL])]
+        return [
+            each.title.split("looks like ")[-1] for each in incidents(wire, state=state, only=[epitope.Stage.MODEL])
+        ]
 
     anomaly = incidents(with_implant(3, "10.0.0.21", SERVER, 60), state=state, only=[epitope.Stage.BASELINE])[0]
     assert "new attack 1" not in by_model(with_implant(4, CLIENT, SERVER))

@@ -49,9 +49,9 @@ def test_an_attack_is_corroborated_shadowed_activated_and_then_caught_first(heal
     assert sorted(each.kind for each in first.incidents) == ["anomaly", "indicator"]
     assert standings(state) == ["shadow"]
     for _ in range(2):
-        heal(office(2, 600))
+        heal(office(2, 400))
     assert standings(state) == ["shadow"]  # the same day twice is not enough flows
-    heal(office(3, 600))
+    heal(office(3, 400))
     assert standings(state) == ["active"]
     again = heal(with_implant(4, "10.0.0.24", "198.51.100.7"))
     assert only(again.incidents, "learned").actors == ["10.0.0.24"]

@@ -108,7 +108,7 @@ def anomaly_detector(baseline: Baseline, named: str = "the baseline") -> Detecto
 
 def self_comparison(sample: pl.DataFrame, context: Context) -> list[Incident]:
     """With no baseline: the few hosts whose use of a service is glaringly unlike the others' in the same input."""
-    baseline = Baseline.fit(sample, GLARING * LEAST_THRESHOLD, own_habits=False)
+    baseline = Baseline.fit(sample, 2 * LEAST_THRESHOLD, own_habits=False)
     with ExitStack() as cleanup:
         window = Window(OUTLIERS, cleanup)
         count_all([window], Batch({"outliers": outliers(sample, baseline)}))

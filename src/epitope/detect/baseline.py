@@ -28,6 +28,7 @@ LEAST_SERVICE_FLOWS = 20  # a service with fewer is judged with all its protocol
 TAIL, WIDE_TAIL = 0.005, 0.05
 FALSE_ALARMS = 0.001
 LEAST_THRESHOLD = 3.0
+LEAST_PECULIAR = 5  # odd flows of one host
 NOVELTY_SCORE = 2.0  # for a service or a combination of flags that was never seen
 MOST_HOSTS = 512
 NOVELTIES = {"new_service": SERVICE, "new_flags": col("flags_toserver").cast(pl.String)}
@@ -77,7 +78,10 @@ def _is_peculiar(logs: pl.DataFrame) -> pl.Series:
     """Flows of a host whose use of a service is far from most others': its own habit, or else an attack."""
     profiles, ranges = _ranges(_shared(logs), WIDE_TAIL)
     scores = _outside(logs, ranges, _numbers(logs, profiles, "service", "proto").fill_null(0).to_numpy()).sum(0)
-    peculiar = logs.with_columns(score=scores).select(col("score").median().over("own") > LEAST_THRESHOLD).to_series()
+    odd = col("odd").sum()
+    stands_alone = (odd.over("own") >= LEAST_PECULIAR) & (3 * odd.over("own") > odd.over("service"))
+    is_peculiar = (col("odd").mean().over("own") > 0.5) | (stands_alone & (col("own").n_unique().over("service") > 2))
+    peculiar = logs.with_columns(odd=scores > LEAST_THRESHOLD).select(is_peculiar).to_series()
     return peculiar & (peculiar.sum() < len(peculiar) / 2)
 
 

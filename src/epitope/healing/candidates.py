@@ -91,6 +91,14 @@ def _choices(attack: pl.Series, benign: pl.Series, negations: bool) -> Iterator[
         yield from (Condition(attack.name, "is not", tuple(sorted(usual[: at + 1]))) for at in range(len(usual)))
 
 
+def _own_shares(runs: list[Condition], benign: pl.Series) -> Array:
+    """An everyday call at the edge of a run may be there by chance, so each costs a little."""
+    calls = benign.str.extract_all(r"\S+").list.unique().explode(empty_as_null=False).alias("call")
+    shares = {call: count / len(benign) for call, count in calls.value_counts().rows()}
+    texts = (each.value[0] for each in runs if isinstance(each.value, tuple))
+    return np.array([1 - 4 * UNSEEN * sum(shares.get(call, 0) for call in str(text).split()) for text in texts])
+
+
 def features_of(rows: pl.DataFrame, vocabulary: Vocabulary) -> pl.DataFrame:
     values = rows.select(value_of(name, vocabulary.subject).alias(name) for name in vocabulary.features)
     return values.with_columns(col(pl.Enum).cast(pl.String))
@@ -116,6 +124,8 @@ def candidates(attack: pl.DataFrame, benign: pl.DataFrame, vocabulary: Vocabular
             kept, passed = (rows.select(tests).to_numpy().T for rows in (attack, benign))
             # A value that few rows share says little of the next row's, and a shared word outlasts the whole text.
             trust = 1 - UNSEEN - 0.7 / attack.select(pl.len().over(name)).to_series().to_numpy().astype(float) ** 2
+            if name == "calls":
+                kept = kept * _own_shares(tried, benign[name])[:, None]
             found += [
                 (each, own * (trust if each.test == "is" else 1), others)
                 for each, own, others in zip(tried, kept, passed, strict=True)
