@@ -1,6 +1,6 @@
 """Time a hub that simulated sensors push incidents to, over HTTPS on loopback.
 
-    python benchmarks/hub.py [--sensors 100] [--incidents 1000] [--batch 250] [--flows 0] [--database URL]
+    python benchmarks/hub.py [--sensors 100] [--incidents 1000] [--batch 500] [--flows 0] [--database URL]
 
 The hub is a process of its own. Each sensor is a thread with its own key and connection, whose pushes are made before
 the clock starts. A database that is given must be empty. It exits with 1 under 5,000 incidents a second.
@@ -78,7 +78,9 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--sensors", type=int, default=100)
     parser.add_argument("--incidents", type=int, default=1000, help="from each sensor")
-    parser.add_argument("--batch", type=int, default=250, help="incidents in a push: up to 500, or 50 with flows")
+    parser.add_argument(
+        "--batch", type=int, default=500, help="incidents in a push: up to 500; give 50 or fewer with --flows"
+    )
     parser.add_argument("--flows", type=int, default=0, help="sampled with each incident, up to 100")
     parser.add_argument("--database", metavar="URL", help="PostgreSQL, in place of SQLite")
     options = parser.parse_args()

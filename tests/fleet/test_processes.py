@@ -84,7 +84,7 @@ def test_an_attack_confirmed_at_one_sensor_is_caught_in_stage_1_at_the_others(hu
 
 
 @on_both_databases
-@pytest.mark.parametrize(("step", "stored"), [("sensors.report", 1), ("receive", 2)])
+@pytest.mark.parametrize(("step", "stored"), [("sensors.report", 1), ("Intake.receive", 2)])
 def test_nothing_is_lost_or_doubled_when_the_hub_is_killed_mid_push(hub, start, state, step, stored):
     server = start(DIE.format(step=step) + SERVE, hub, "--hub", "--port", "0")
     url = address_of(server)

@@ -1,7 +1,6 @@
 """Storing what a sensor pushes, exactly once: its entries and the number of the last go in one transaction."""
 
 import hashlib
-import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
@@ -20,13 +19,13 @@ from epitope.healing.validate import LEAST_TEST_FLOWS, Judge
 from epitope.incidents.terms import Status
 from epitope.store import incidents, members, normal, rulings, sensors, signatures
 from epitope.store.audit import Act
-from epitope.store.database import reading, transaction
+from epitope.store.commits import SharedCommits
+from epitope.store.database import reading
 from epitope.store.rows import micros
 from epitope.wording import printable
 
 MOST_SIGNATURES = 200  # from one sensor, not counting retired ones
 HEALTH_EVERY = timedelta(seconds=15)
-_turn = threading.Lock()  # fairer than SQLite's own, for which each waiting writer polls
 
 
 def id_at_hub(sensor: str, own_id: str) -> str:
@@ -110,17 +109,24 @@ def _needless(folder: Path, key: str, push: Push) -> Receipt | None:
     return None
 
 
-def receive(folder: Path, key: str, content: bytes) -> Receipt:
-    push = parsed(Push, content, "the push")
-    if not push.entries and (receipt := _needless(folder, key, push)):
-        return receipt
-    with _turn, transaction(folder) as db:
-        member = admitted(db, key)
-        new = sorted((each for each in push.entries if each.number > member.received), key=lambda each: each.number)
-        delivery, received = _Delivery(db, member.name), new[-1].number if new else member.received
-        delivery.store(new)
-        refusals = delivery.refusals
-        tally = {"refused": member.refused + len(refusals), "refusal": refusals[-1]} if refusals else {}
-        members.update(db, member.name, received=received, bundle=push.bundle, **tally)
-        sensors.report(db, member.name, push.health)
-        return Receipt(received=received, bundle=rulings.version(db), refusals=refusals[-10:])
+def _stored(db: Connection, key: str, push: Push) -> Receipt:
+    member = admitted(db, key)
+    new = sorted((each for each in push.entries if each.number > member.received), key=lambda each: each.number)
+    delivery, received = _Delivery(db, member.name), new[-1].number if new else member.received
+    delivery.store(new)
+    refusals = delivery.refusals
+    tally = {"refused": member.refused + len(refusals), "refusal": refusals[-1]} if refusals else {}
+    members.update(db, member.name, received=received, bundle=push.bundle, **tally)
+    sensors.report(db, member.name, push.health)
+    return Receipt(received=received, bundle=rulings.version(db), refusals=refusals[-10:])
+
+
+class Intake:
+    def __init__(self, folder: Path) -> None:
+        self._folder, self._writer = folder, SharedCommits(folder)
+
+    def receive(self, key: str, content: bytes) -> Receipt:
+        push = parsed(Push, content, "the push")
+        if not push.entries and (receipt := _needless(self._folder, key, push)):
+            return receipt
+        return self._writer.run(lambda db: _stored(db, key, push))

@@ -14,6 +14,7 @@ from starlette.exceptions import HTTPException
 from epitope.api.state import State
 from epitope.errors import EpitopeError
 from epitope.fleet.hub import UnknownSecretError
+from epitope.fleet.intake import Intake
 from epitope.fleet.messages import LARGEST_PUSH
 from epitope.server import decisions, fleet, login, pages, reads, sensors, uploads
 from epitope.server.guards import Guards
@@ -79,6 +80,7 @@ def create_app(state: State, names: Collection[str], largest_upload: int, is_hub
         app.include_router(part.router)
     app.include_router(uploads.router, max_body_size=largest_upload)
     if is_hub:
+        app.state.intake = Intake(state.folder)
         app.include_router(sensors.router, max_body_size=LARGEST_PUSH)
     app.get("/static/{name}", include_in_schema=False)(_asset)
     for kind in (HTTPException, RequestValidationError, EpitopeError):

@@ -6,7 +6,7 @@ from fastapi import APIRouter, Depends, HTTPException, Query, Request, Response
 from starlette.concurrency import run_in_threadpool
 from starlette.requests import ClientDisconnect
 
-from epitope.fleet import intake, publishing
+from epitope.fleet import publishing
 from epitope.fleet.hub import Hub
 from epitope.fleet.messages import ROUTES, Receipt, Welcome
 from epitope.server.access import Bearer
@@ -38,7 +38,7 @@ async def push(request: Request, key: Secret) -> Receipt:
         content = await request.body()
     except ClientDisconnect:
         raise HTTPException(400, "the push was cut short") from None
-    return await run_in_threadpool(intake.receive, request.app.state.kept.folder, key, content)
+    return await run_in_threadpool(request.app.state.intake.receive, key, content)
 
 
 @router.get("/bundle")
