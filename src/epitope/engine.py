@@ -21,7 +21,7 @@ from epitope.detect.learned import LearnedStage
 from epitope.detect.rule_matches import MATCHES
 from epitope.detect.samples import FlowSamples
 from epitope.detect.signatures import Signature
-from epitope.detect.windows import Tally, Window, count_all
+from epitope.detect.windows import ROWS_IN_MEMORY, Tally, Window, count_all
 from epitope.flows.schema import Batch
 from epitope.healing.lifecycle import Stretch
 from epitope.incidents.grouping import group
@@ -72,20 +72,37 @@ class Verdict:
     signature_hits: Counter[str] = field(default_factory=Counter)  # of every signature that ran
     shadow_sources: dict[str, set[str]] = field(default_factory=dict)
     is_foreign: bool = False  # the traffic is not of the baseline's network
+    silenced: list[Incident] = field(default_factory=list)  # the findings in `suppressed`
 
 
 class Engine(ExitStack):
     """Use it as a context manager, so that its temporary files are closed."""
 
+    _rows_in_memory = ROWS_IN_MEMORY
+    _for_reports: Sequence[Tally] = (overview.TIMELINE, *overview.HOSTS)
+
     def __init__(self, settings: Settings, knowledge: Knowledge, stages: Collection[Stage] = tuple(Stage)) -> None:
         super().__init__()
-        self._settings, self._knowledge = settings, knowledge
+        self._wanted = stages
+        self.windows: dict[Tally, Window] = {}
+        self.samples = FlowSamples(self)
+        self.rows: Counter[str] = Counter()
+        self.stages: dict[Stage, StageCounts] = {}
+        self.shed: Collection[Stage] = ()  # the baseline or the model, while there is no time for them
+        self._hits: Counter[str] = Counter()
+        self._familiar = self._compared = 0
+        self._span: list[float] = []
+        self._wire(settings, knowledge)
+
+    def _wire(self, settings: Settings, knowledge: Knowledge) -> None:
+        """Choose the detectors. What was counted for those that stay is kept."""
+        self._settings, self._knowledge, stages = settings, knowledge, self._wanted
         self._detectors: dict[Stage, Sequence[Detector]] = {}
         if Stage.BEHAVIOURS in stages:
             self._detectors[Stage.BEHAVIOURS] = BEHAVIOURS
         signatures = [each for each in knowledge.signatures if each.subject == "flows" and Stage.LEARNED in stages]
         self._learned = LearnedStage(signatures) if signatures else None
-        self._hits = Counter({each.id: 0 for each in signatures})
+        self._hits = Counter({each.id: self._hits[each.id] for each in signatures})
         if self._learned:
             self._detectors[Stage.LEARNED] = self._learned.detectors
         if Stage.RULES in stages:
@@ -104,18 +121,15 @@ class Engine(ExitStack):
         tallies = [detector.tally for detectors in self._detectors.values() for detector in detectors]
         tallies += [RAISED] if Stage.RULES in stages else []
         self.windows = {
-            tally: Window(tally, self) for tally in (*tallies, *names.TALLIES, overview.TIMELINE, *overview.HOSTS)
+            tally: self.windows.get(tally) or Window(tally, self)
+            for tally in (*tallies, *names.TALLIES, *self._for_reports)
         }
-        self.samples = FlowSamples(self)
-        self.rows: Counter[str] = Counter()
-        self.stages = {stage: StageCounts() for stage in self._detectors}
+        self.stages = {stage: self.stages.get(stage, StageCounts()) for stage in self._detectors}
         self.site = Site(
             settings.home_net,
             lambda hosts: names.names_of(hosts, self.windows, settings.assets),
             lambda: self.rows["dns_answer"] + self.rows["tls"] > 0,
         )
-        self._familiar = 0
-        self._span: list[float] = []
 
     def add(self, batch: Batch) -> None:
         self.rows.update({name: len(frame) for name, frame in batch.frames.items()})
@@ -140,14 +154,15 @@ class Engine(ExitStack):
                 sure = frames["hits"].filter("active", ~pl.col("windowed"))["signature"]
                 self._hits.update(dict(sure.value_counts().rows()))
                 counts.hits += len(sure)
-        if Stage.BASELINE in self.stages and (baseline := self._knowledge.baseline):
+        if Stage.BASELINE in self.stages and Stage.BASELINE not in self.shed and (baseline := self._knowledge.baseline):
             with self._timed(Stage.BASELINE, len(flows)) as counts:
+                self._compared += len(batch.flows)
                 self._familiar += batch.flows.select(baseline.familiar().sum()).item()
                 frames["outliers"] = outliers(flows, baseline)
                 counts.hits += len(frames["outliers"])
-        frames |= self._judged(flows)
+        frames |= {} if Stage.MODEL in self.shed else self._judged(flows)
         with self._timed(Stage.BEHAVIOURS, len(batch.flows)):
-            count_all(self.windows.values(), Batch(frames))
+            count_all(self.windows.values(), Batch(frames), self._rows_in_memory)
 
     def _judged(self, flows: pl.DataFrame | None) -> dict[str, pl.DataFrame]:
         if not self._model:
@@ -160,21 +175,23 @@ class Engine(ExitStack):
     def conclude(self, gives: Collection[str] | None = None, of_hosts: Sequence[Incident] = ()) -> Verdict:
         """`gives` names what the input could give, so that a notice can say what was not looked for."""
         notices: list[str] = []
-        count_all(self.windows.values(), Batch(self._judged(None)))
+        count_all(self.windows.values(), Batch(self._judged(None)), self._rows_in_memory)
         if gives is not None and Stage.BEHAVIOURS in self.stages:
             lacking = {each.finds: need for each in BEHAVIOURS if (need := each.needs or each.tally.frame) not in gives}
             if lacking:
                 unseen = listed(list(lacking), most=len(lacking))
                 needs = list(dict.fromkeys(NEEDS.get(need, "packets") for need in lacking.values()))
                 notices.append(f"Not looked for: {unseen}. The input has no {', no '.join(needs)}.")
-        is_foreign = Stage.BASELINE in self.stages and self._familiar < LEAST_FAMILIAR * self.rows["flows"]
+        is_foreign = Stage.BASELINE in self.stages and self._familiar < LEAST_FAMILIAR * self._compared
         if is_foreign:
             notices.append("The baseline describes another network, so it was left out.")
             del self.stages[Stage.BASELINE]
         findings = group(sorted(self._findings(notices), key=by_urgency))
         incidents, suppressed = suppress([*findings, *of_hosts], self._knowledge.suppressions)
+        alerted: list[Incident] = []
         if Stage.RULES in self.stages and (alerts := list(self.windows[RAISED].read())):
-            others, silenced = suppress(merge_alerts(pl.concat(alerts), incidents), self._knowledge.suppressions)
+            alerted = merge_alerts(pl.concat(alerts), incidents)
+            others, silenced = suppress(alerted, self._knowledge.suppressions)
             self.stages[Stage.RULES].findings += len(others) + len(silenced)
             incidents, suppressed = incidents + others, suppressed + silenced
         if self._knowledge.defences:
@@ -191,7 +208,9 @@ class Engine(ExitStack):
         for incident in findings:  # a windowed signature's hits are known only now
             hits.update({name: count for name, count in incident.signatures.items() if not self._hits[name]})
         shadow_sources = self._learned.shadow_sources if self._learned else {}
-        return Verdict(incidents, suppressed, notices, stretch, hits, shadow_sources, is_foreign)
+        hidden_ids = {finding for _, finding in suppressed}
+        hidden = [each for each in (*findings, *alerted) if each.id in hidden_ids]
+        return Verdict(incidents, suppressed, notices, stretch, hits, shadow_sources, is_foreign, hidden)
 
     def _findings(self, notices: list[str]) -> Iterator[Incident]:
         for stage in self.stages:
@@ -199,7 +218,7 @@ class Engine(ExitStack):
                 found = list(self._judge(self._detectors[stage]))
                 counts.findings = len(found)
                 if stage == Stage.BASELINE and (baseline := self._knowledge.baseline):
-                    examine(found, baseline, self.samples)
+                    self._examine(found, baseline)
                     odd = {each.actors[0] for each in found} & set(baseline.hosts)
                     if len(odd) >= max(LEAST_DRIFTED, DRIFTED * len(baseline.hosts)):
                         advice = "If nothing is wrong, the network has drifted: run `epitope learn` on this traffic."
@@ -209,6 +228,9 @@ class Engine(ExitStack):
             yield from found
         if self._compares_with_itself and self.rows["flows"] >= LEAST_COMPARED:
             yield from self_comparison(self.samples.uniform(), Context(self._settings.thresholds, self.site))
+
+    def _examine(self, anomalies: list[Incident], baseline: Baseline) -> None:
+        examine(anomalies, baseline, self.samples)
 
     def _judge(self, detectors: Sequence[Detector]) -> Iterator[Incident]:
         context = Context(self._settings.thresholds, self.site)

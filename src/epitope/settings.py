@@ -4,7 +4,7 @@ import ipaddress
 import tomllib
 from dataclasses import dataclass, field, fields
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Literal
 
 from epitope.errors import EpitopeError
 from epitope.files import naming_errors
@@ -22,6 +22,7 @@ PRIVATE_NETWORKS = (
     "::1/128",
 )
 LONGEST_IDLE_SECONDS = 3600
+LONGEST_DAYS = 3650
 
 
 @dataclass(frozen=True)
@@ -75,6 +76,35 @@ class Healing(Section):
 
 
 @dataclass(frozen=True)
+class Watch(Section):
+    """What a live sensor remembers, learns and keeps."""
+
+    memory_hours: float = 6
+    most_counts: int = 200_000  # rows, for each detector
+    warm_up_minutes: float = 60
+    heal_minutes: float = 10
+    keep_megabytes: float = 2000
+    keep_days: float | None = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.keep_days is not None and not 0 < self.keep_days <= LONGEST_DAYS:
+            raise ValueError(f"keep_days must be above zero, and at most {LONGEST_DAYS}")
+        if self.memory_hours > 24 * LONGEST_DAYS or self.keep_megabytes == float("inf"):
+            raise ValueError("memory_hours or keep_megabytes is too large")
+
+
+@dataclass(frozen=True)
+class Notify(Section):
+    """Whom a live sensor tells."""
+
+    urls: tuple[str, ...] = ()  # Apprise's
+    severity: Literal["low", "medium", "high", "critical"] = "medium"
+    per_hour: int = 20
+    syslog: str = ""  # a socket's path, or a host with an optional UDP port
+
+
+@dataclass(frozen=True)
 class Settings(Section):
     home_net: tuple[str, ...] = PRIVATE_NETWORKS
     assets: dict[str, str] = field(default_factory=dict)  # address to name
@@ -82,6 +112,8 @@ class Settings(Section):
     flows: FlowSettings = FlowSettings()
     thresholds: Thresholds = Thresholds()
     healing: Healing = Healing()
+    watch: Watch = Watch()
+    notify: Notify = Notify()
 
     def __post_init__(self) -> None:
         networks = (net for text in self.home_net for net in (("0.0.0.0/0", "::/0") if text == "any" else (text,)))

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
-from datetime import timedelta
+from datetime import datetime, timedelta
 
 import polars as pl
 
@@ -14,6 +14,7 @@ col = pl.col
 FLOWS_IN_MEMORY = 1 << 16
 MOST_ALIKE = 8192  # per batch, so that a flood does not fill the disk
 FLOWS_PER_INCIDENT = 500
+MOST_PARTS = 16
 MOST_IN_CONTEXT, LEAD_IN = 40_000, timedelta(minutes=1)
 POOL_FLOWS = 100_000
 LOT = col("flow_id").hash()  # taking the lowest lots gives the same sample in any order
@@ -34,7 +35,7 @@ def _during(flows: pl.DataFrame, incidents: Sequence[Incident]) -> list[Incident
     return [each for each in incidents if first and each.first_seen <= last and each.last_seen >= first]
 
 
-def _innocent(flows: pl.DataFrame, incidents: Sequence[Incident]) -> pl.DataFrame:
+def innocent(flows: pl.DataFrame, incidents: Sequence[Incident]) -> pl.DataFrame:
     return flows.filter(~pl.any_horizontal(False, *(each.traffic.flows() for each in _during(flows, incidents))))
 
 
@@ -102,11 +103,29 @@ class FlowSamples:
         """A sample of the flows that are in none of the incidents."""
         if not most:
             return FLOW_SCHEMA.to_frame()
-        likely = [_innocent(flows, incidents) for flows in self._lowest]
+        likely = [innocent(flows, incidents) for flows in self._lowest]
         if sum(map(len, likely)) >= most:
             return _in_order(likely, most)
         kept, highest = FLOW_SCHEMA.to_frame(), 2**64 - 1
         for flows in self._all():
-            kept = drawn(pl.concat([kept, _innocent(flows.filter(LOT <= highest).collect(), incidents)]), most)
+            kept = drawn(pl.concat([kept, innocent(flows.filter(LOT <= highest).collect(), incidents)]), most)
             highest = kept.select(LOT.max()).item() if len(kept) == most else highest
         return _in_order([kept], most)
+
+
+class RecentFlows(FlowSamples):
+    """The latest flows, in memory alone, for a sensor that never ends."""
+
+    def add(self, flows: pl.DataFrame) -> None:
+        self._held += [flows] if len(flows) else []
+        if len(self._held) > MOST_PARTS or sum(map(len, self._held)) > FLOWS_IN_MEMORY * 3 // 2:
+            flows = pl.concat(self._held)
+            if len(flows) > FLOWS_IN_MEMORY:  # a flood makes room first
+                flows = flows.filter(pl.int_range(pl.len(), 0, -1).over(ALIKE) <= MOST_ALIKE).tail(FLOWS_IN_MEMORY)
+            self._held = [detached(flows).rechunk()]
+
+    def since(self) -> datetime | None:
+        return min((flows.select(col("start").min()).item() for flows in self._held), default=None)
+
+    def outside(self, incidents: Sequence[Incident], most: int) -> pl.DataFrame:
+        return drawn(innocent(_in_order(self._held, 2 * most), incidents), most)

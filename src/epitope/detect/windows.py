@@ -6,13 +6,14 @@ from dataclasses import dataclass, field
 
 import polars as pl
 
-from epitope.detect.spill import Spill
+from epitope.detect.spill import Spill, detached
 from epitope.flows.schema import Batch
 
 col = pl.col
 ROWS_AT_ONCE = 150_000
 ROWS_IN_MEMORY = 1_000_000  # in all windows together
 PILES = 32
+SLIGHT = 2  # records in a group, as each forged source of a flood has
 
 
 @dataclass(frozen=True, eq=False)
@@ -96,6 +97,30 @@ class Window:
             if held and (pile == PILES - 1 or sum(map(len, held)) > self._most_rows):
                 yield self._merged(held)
                 held = []
+
+    def keep(self, wanted: pl.Expr) -> None:
+        """Forget all other counts. Only for a window that was never set aside."""
+        self._merge()
+        if self._parts and not self._parts[0].select(wanted.all()).item():
+            self._parts = [detached(self._parts[0].filter(wanted))]
+
+    def rekey(self, key: pl.Expr) -> None:
+        """Give a key new values. Only for a window that was never set aside."""
+        self._parts, self._is_merged = [part.with_columns(key) for part in self._parts], False
+
+    def shrink(self, most: int) -> int:
+        """If there are more rows than `most`, forget the oldest. Returns their number.
+
+        Slight groups get half the room at most, so that a flood of them cannot push out what is known of the others.
+        """
+        self._merge()
+        if (before := self.rows) > most:
+            room, counts = most * 3 // 4, self._parts[0]
+            is_slight = counts.select(col("count").sum().over(self._tally.by) <= SLIGHT).to_series()
+            slight = counts.filter(is_slight).top_k(room // 2, by="last")
+            others = counts.filter(~is_slight).top_k(room - len(slight), by="last")
+            self._parts = [detached(pl.concat([slight, others], rechunk=True))]
+        return before - self.rows
 
     def set_aside(self) -> None:
         if self._parts:

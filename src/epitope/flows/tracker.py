@@ -104,8 +104,12 @@ class FlowTracker:
         end["tick"] = self._workers[0].state["tick"] + RESTART_TICKS
         end["number"], end["outcome"] = 1 << 60, Outcome.NOT_IP
         yield from self.add(PacketBatch(np.empty(0, np.uint8), end[:0], end))
-        yield _merged([worker.take() for worker in self._workers])
+        yield self.take()
         self._threads.shutdown()
+
+    def take(self) -> Output:
+        """What has been produced so far, without waiting for a worker's room to fill."""
+        return _merged([worker.take() for worker in self._workers])
 
     def _run(self, worker: _Worker, batch: PacketBatch, placements: Records) -> Iterator[Output]:
         packets = batch.packets

@@ -13,6 +13,10 @@ from epitope.incidents.traffic import Traffic
 MOST_LISTED = 32
 
 
+def id_for(content: object) -> str:
+    return hashlib.sha256(repr(content).encode()).hexdigest()[:12]
+
+
 @dataclass
 class Incident:
     kind: Kind
@@ -50,7 +54,7 @@ class Incident:
                 self.first_seen.isoformat(),
                 *filter(None, [self.evidence.get("sids")]),  # rules can share a title
             )
-            self.id = hashlib.sha256(repr(content).encode()).hexdigest()[:12]
+            self.id = id_for(content)
 
     @property
     def is_of_host(self) -> bool:

@@ -50,3 +50,5 @@ class Inspection:
                 frames = []
             if isinstance(item, Output):
                 yield item
+        if frames:
+            yield Batch({"match": pl.concat(frames, rechunk=True)})
