@@ -8,7 +8,7 @@ import socket
 import struct
 import subprocess
 from contextlib import contextmanager
-from threading import Thread
+from threading import Event, Thread
 from urllib.request import ProxyHandler, build_opener
 
 import pytest
@@ -75,7 +75,7 @@ def test_a_stream_gives_the_incidents_of_a_scan(days, state):
 
 
 def test_an_incident_on_a_quiet_link_is_reported_once_and_keeps_its_id(state):
-    with pipe() as (feed, sink), watching(state, feed) as sensor:
+    with pipe() as (feed, sink), watching(state, feed, heal=False) as sensor:
         sink.write(scanning().pcap())
         sensor.until(lambda: sensor.reported)
         sink.write(scanning(ports=200, time=20).pcap()[HEADER:])
@@ -131,6 +131,24 @@ def test_a_full_disk_is_survived_and_reported(state, monkeypatch):
         assert state.incidents() == []
         monkeypatch.undo()
         sensor.until(state.incidents)
+    assert [(each.id, is_stored) for each, is_stored in sensor.reported] == [(state.incidents()[0].id, False)]
+
+
+def test_slow_healing_delays_no_report(state, monkeypatch):
+    state.folder.mkdir()
+    (state.folder / "epitope.toml").write_text("[watch]\nheal_minutes = 0.1")
+    began, may_end = Event(), Event()
+    monkeypatch.setattr(state, "heal", lambda *_: [began.set(), may_end.wait(240)][:0])
+    with pipe() as (feed, sink), watching(state, feed) as sensor:
+        sink.write(Wire().pcap())
+        for time in range(0, 6000, 100):
+            sink.write(scanning(ports=1, time=time).pcap()[HEADER:])
+            if began.wait(0.5):
+                break
+        sensor.until(began.is_set)
+        sink.write(scanning("10.0.0.66", time=6000).pcap()[HEADER:])
+        sensor.until(lambda: sensor.reported)
+        may_end.set()
     assert [(each.id, is_stored) for each, is_stored in sensor.reported] == [(state.incidents()[0].id, False)]
 
 

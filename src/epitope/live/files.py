@@ -55,7 +55,7 @@ class FileFeed(Feed):
         while not controls.stopping.is_set():
             waiting, has_read_packets = self.tails.look(), False
             for tail in waiting:
-                if controls.stopping.is_set() or (has_read_packets and is_capture(tail.magic)):
+                if controls.stopping.is_set() or (has_read_packets and is_capture(tail.head)):
                     continue  # captures are read one after another
                 has_read_packets |= self._read(tail, controls)
             if self._line and not has_read_packets:
@@ -83,7 +83,7 @@ class FileFeed(Feed):
             with naming_errors(tail.path):
                 if tail.size < MAGIC_BYTES:
                     tail.seen = tail.size
-                elif is_capture(tail.magic):
+                elif is_capture(tail.head):
                     self._read_packets(tail, controls)
                     return True
                 else:
@@ -95,21 +95,22 @@ class FileFeed(Feed):
     def _read_packets(self, tail: Tail, controls: Controls) -> None:
         line = self._line = self._line or PacketLine(controls, self._of_packets, MOST_IDLE_SECONDS)
 
-        def load(size: int, offset: int) -> int:
+        def load(size: int, offset: int) -> bytes:
             block = tail.read(min(size, BLOCK_BYTES), offset)
             line.reader.room(tail.reading)[: len(block)] = block
-            return len(block)
+            return block
 
         if tail.reading is None:  # a capture can be framed only from its start
             tail.reading, done = OpenCapture(str(tail.path)), 0
-            while count := load(tail.position.offset - done, done):
+            while count := len(load(tail.position.offset - done, done)):
                 line.reader.skip(tail.reading, count)
                 done += count
                 if tail.reading.is_damaged:
                     break
         if not tail.reading.is_damaged:
-            line.add(tail.reading, count := load(BLOCK_BYTES, tail.position.offset))
-            tail.advance(count)
+            block = load(BLOCK_BYTES, tail.position.offset)
+            line.add(tail.reading, len(block))
+            tail.advance(block)
         if tail.reading.is_damaged:
             raise EpitopeError(f"{tail.path}: the rest of the capture is damaged")
 
@@ -121,17 +122,18 @@ class FileFeed(Feed):
         if not lines:
             tail.seen = tail.position.offset + len(block)
             return
-        source, analysed = Input(tail.path), account.analysed
+        # Warnings count lines from the start of the block.
+        source, analysed = Input(Path(f"{tail.path}, from byte {tail.position.offset:,}")), account.analysed
         format: Format = tail.reading
         try:
             for batch in completed(read_logs({source: format}, _Lines(lines), account, BLOCK_BYTES), account):
                 controls.deliver(Delivery(batch))
         except EpitopeError:  # these lines are bad, and the next may be good
             account.skipped["bad_row"] += account.analysed - analysed
-            account.warn(f"{tail.path}: no readable row in the {len(lines):,} bytes from {tail.position.offset:,}")
+            account.warn(f"{source}: no readable row in {len(lines):,} bytes")
         if (at := lines.rfind(b"\n" + FIELDS)) >= 0:
             tail.reading = log_format(source, lines[at + 1 : at + HEAD_BYTES]) or format
-        tail.advance(len(lines))
+        tail.advance(lines)
 
     def _recognise(self, tail: Tail) -> bool:
         """False while too little has been written to tell."""

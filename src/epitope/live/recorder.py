@@ -108,6 +108,13 @@ class Recorder:
                     self._unwritten = work
                 raise
 
+    def tell_early(self) -> None:
+        """Announce what is waiting, for when the state is known to be busy."""
+        with self._adding:
+            news, self._unwritten.news = list(self._unwritten.news.values()), {}
+        if news:
+            self._announce(sorted(news, key=by_urgency), False)
+
     def _store(self, work: Unwritten) -> None:
         self._benign = self._benign if work.benign is None else work.benign
         if work.incidents or work.suppressed:

@@ -15,6 +15,7 @@ import polars as pl
 from epitope.api.state import State
 from epitope.engine import Verdict
 from epitope.errors import EpitopeError
+from epitope.fleet.sensor import sync
 from epitope.incidents.model import Incident
 from epitope.incidents.terms import Stage
 from epitope.live import figures
@@ -63,15 +64,18 @@ class Sensor:
         self.controls.rules = self.updates.current.rules
         self._stretches: deque[tuple[Verdict, pl.DataFrame]] = deque(maxlen=STRETCHES_WAITING)
         self._dismissed: set[str] = set()
-        self._wants_everything = self._wants_to_stop = False
-        self._recording = Chore("recording", 1, self.recorder.write, runs_last=True)
+        self._wants_everything = self._wants_to_stop = self._is_healing = False
+        self._recording = Chore("recording", 1, self._record, runs_last=True)
+        self._healing = Chore("healing", 1, self._heal, runs_last=True)
         # In the order in which they stop.
         self.chores = [
             Chore("reloading", 1, self._reload),
             self._recording,
-            Chore("healing", 1, self._heal, runs_last=True),
+            self._healing,
+            Chore("announcing", POLL_SECONDS, lambda: self.recorder.tell_early() if self._is_healing else None),
             Chore("syslog", POLL_SECONDS, lambda: self.announcer.log(self.updates.current.audience), True),
             Chore("notifying", 0.5, lambda: self.announcer.notify(self.updates.current.audience), True),
+            Chore("syncing with the hub", 2, lambda: sync(state), runs_last=True),
             Chore("retention", 300, self._prune),
             Chore("reporting health", 10, lambda: state.report_health(self.name, figures.health(self.measure())), True),
         ]
@@ -104,8 +108,11 @@ class Sensor:
                 faults = self._detect()
         finally:
             self.controls.stopping.set()
+            for _ in range(len(self._stretches) - 1):  # a backlog of healing must not hold up the end
+                with suppress(IndexError):
+                    self._stretches.popleft()
             for chore in self.chores:
-                chore.stop(None if chore is self._recording else PATIENCE_SECONDS)
+                chore.stop(None if chore in (self._recording, self._healing) else PATIENCE_SECONDS)
         if faults:
             raise faults[0]
         if self._recording.fault:
@@ -181,13 +188,21 @@ class Sensor:
             self.controls.rules = self.updates.current.rules
         self._dismissed = self.state.dismissed_among(list(self.watcher.ledger.incidents))
 
+    def _record(self) -> None:
+        if not self._is_healing or self.controls.stopping.is_set():  # or it would wait for the lock, with the news
+            self.recorder.write()
+
     def _heal(self) -> None:
         while self._stretches:
             verdict, benign = self._stretches.popleft()
             self.recorder.write()  # lessons are drawn from the stored incidents
             verdict.incidents = self.recorder.stored([each.id for each in verdict.incidents])
-            for news in self.state.heal(verdict, benign, self.updates.current.settings):
-                log.info("%s", news)
+            self._is_healing = True
+            try:
+                for news in self.state.heal(verdict, benign, self.updates.current.settings):
+                    log.info("%s", news)
+            finally:
+                self._is_healing = False
 
     def _prune(self) -> None:
         watch = self.updates.current.settings.watch

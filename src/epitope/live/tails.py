@@ -32,7 +32,7 @@ class Tail:
         self.path = path
         self.position = Position(_mark(b"", 0), 0)
         self.size, self.modified = -1, 0.0
-        self.magic = b""  # its first bytes
+        self.head = b""
         self.seen = 0  # the size at which there was last nothing more to do
         self.reading: Any = None  # what its reader keeps between blocks
         self.is_refused = False
@@ -47,11 +47,12 @@ class Tail:
             self.descriptor = os.open(self.path, os.O_RDONLY | os.O_NONBLOCK)
         return os.pread(self.descriptor, size, offset)
 
-    def advance(self, count: int) -> None:
-        mark, offset = self.position
-        self.position = Position(
-            mark if offset >= MARK_BYTES else _mark(self.read(MARK_BYTES, 0), offset + count), offset + count
-        )
+    def advance(self, block: bytes) -> None:
+        """The mark is of the bytes that were read, since the file may have been emptied meanwhile."""
+        offset = self.position.offset
+        if offset < MARK_BYTES:
+            self.head = self.head[:offset] + block[: MARK_BYTES - offset]
+        self.position = Position(_mark(self.head, offset + len(block)), offset + len(block))
 
     def close(self) -> None:
         if self.descriptor is not None:
@@ -125,7 +126,7 @@ class Tails:
             head = tail.read(MARK_BYTES, 0)
         except OSError as error:
             return self.refuse(tail, f"{tail.path}: {error.strerror}")
-        (mark, offset), tail.magic = tail.position, head[:8]
+        (mark, offset), tail.head = tail.position, head
         if has_shrunk or _mark(head, offset) != mark:
             self._earlier.append(tail.position)
             tail.position, tail.seen, tail.reading = Position(_mark(b"", 0), 0), 0, None
