@@ -6,6 +6,8 @@ from datetime import datetime
 
 def printable(text: str) -> str:
     """Text with control characters spelled out, so that it cannot drive a terminal."""
+    if text.isprintable():
+        return text
     return "".join(char if char.isprintable() else char.encode("unicode_escape").decode() for char in text)
 
 

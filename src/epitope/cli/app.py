@@ -9,6 +9,7 @@ from epitope.cli import (
     blocklist,
     demo,
     families,
+    fleet,
     host,
     incidents,
     models,
@@ -68,5 +69,6 @@ app.add_typer(signatures.app, name="signatures")
 app.add_typer(families.app, name="families")
 app.add_typer(rules.app, name="rules")
 app.add_typer(suppress.app, name="suppress")
+app.add_typer(fleet.app, name="fleet")
 app.add_typer(accounts.app, name="accounts")
 app.add_typer(state.app, name="state")

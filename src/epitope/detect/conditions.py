@@ -45,6 +45,7 @@ class Condition:
         if self.test in ("is", "is not"):
             texts = values.cast(pl.String) if isinstance(self.value[0], str) else values
             return (texts.is_in(self.value) == (self.test == "is")).fill_null(False)
+        values = values.cast(pl.String)
         tests = (
             values.str.contains(str(text), literal=True)
             if self.test == "contains"
