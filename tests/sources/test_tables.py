@@ -26,6 +26,8 @@ def read(tmp_path):
         "\ufeff" + CLEAN.replace("\n", "\r\n"),
         CLEAN.replace(",", ";").replace(".", ","),
         CLEAN.replace(",", "\t"),
+        CLEAN.replace("\n", ",\n"),
+        CLEAN.replace("1200", "\uff11200").replace("BENIGN", "\uff22ENIGN").replace("ssh", "\uff53sh"),
         f"Flows of Monday,,,\n\n{HEADER.upper()}\n,,,\n{BODY}",
         CLEAN.replace("\n3", f"\n{HEADER}\n3").replace(",,", ",Infinity,"),
         CLEAN.replace("1200", '"1,200"').replace("Mean gap", " mean_gap "),
@@ -82,3 +84,25 @@ def test_parquet_and_a_named_label(tmp_path):
 def test_what_is_no_table_is_refused_by_name(read):
     with pytest.raises(EpitopeError, match=r"rows\.csv: not a capture"):
         read("Dear reader\nthis is a letter\n")
+
+
+def test_negative_numbers_in_any_spelling(read):
+    rows, _ = read("size,label\n-1,a\n(2),a\n3.5-,a\n\u22124,a\n")
+    assert rows["size"].to_list() == [-1, -2, -3.5, -4]
+
+
+def test_a_published_layout_keeps_its_letter_case_and_its_numbers(read):
+    row = ",".join(["0", "TCP", "irc", "sf", "5", *["0"] * 36, "normal", "21", "\n"])
+    rows, source = read(row + 2 * row.replace(",5,", ",5 B,"))
+    assert rows.select(names.KDD[1:5]).rows() == [("tcp", "IRC", "SF", 5)]
+    assert "lines 2 and 3" in source.account.warnings[0]
+
+
+def test_a_row_of_totals_is_no_family(read):
+    rows, _ = read("dur,sbytes,dbytes,spkts,attack_cat,label\n" + "1,1,1,1,Worms,1\n" * 2 + "2,2,2,2,,2\n")
+    assert rows["_label"].to_list() == ["worms", "worms"]
+
+
+def test_context_survives_a_spreadsheet(read):
+    rows, _ = read("time,protocol,port,label\n6 Jul 2017 12:39:06,17.0,53.0,a\n", with_context=True)
+    assert (rows["_transport"][0], f"{rows['_time'][0]:%F %T}") == ("udp", "2017-07-06 12:39:06")

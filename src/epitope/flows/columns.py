@@ -17,6 +17,8 @@ COUNTERS = ("pkts", "bytes", "payload", "data_pkts")
 MEASURES = ("size_min", "size_max", "size_squares", "gap_min", "gap_max", "gap_sum", "gap_squares", "ttl", "window")
 IS_TCP, IS_ICMP = col("proto") == "TCP", col("proto").is_in(["ICMP", "IPv6-ICMP"])
 HAS_PORTS = col("proto").is_in(["TCP", "UDP", "SCTP"])
+# Rounded, since Polars divides a frame of one row differently, in the last digit.
+DURATION = ((col("end") - col("start")).dt.total_microseconds() / 1e6).round(6)
 
 
 @cache
@@ -84,7 +86,7 @@ def _flow_expressions() -> list[pl.Expr]:
         *_only_if(col("vlan") > 0, "vlan"),
         *_only_if(IS_TCP & (col("pkts_toserver") > 0), "tcp_options"),
         *(null_if_empty(col(name)) for name in ("src_mac", "dest_mac", "community_id", "payload_prefix")),
-        ((col("end") - col("start")).dt.total_microseconds() / 1e6).alias("duration"),
+        DURATION.alias("duration"),
         pl.lit("packets").alias("source"),
     ]
     for number in range(1, FIRST_PACKETS + 1):

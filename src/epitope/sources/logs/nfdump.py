@@ -76,7 +76,7 @@ def _json_rows(stream: Stream, size: int) -> Iterator[pl.DataFrame]:
         pieces = pl.Series("text", [block[:end].decode(errors="replace")]).str.split("}").explode()[:-1].to_frame()
         objects = pieces.select(
             line=(line + col("text").str.count_matches("\n").cum_sum()).cast(pl.UInt32),
-            text=col("text").str.replace_all(r"[\r\n]", "").str.strip_chars_start("[], \t") + "}",
+            text=col("text").str.replace_all(r"[\r\n]", "").str.replace(r"^[^{]*", "") + "}",
         )
         yield decoded(objects, schema).select("line", **{field: pl.coalesce(names) for field, names in JSON.items()})
 

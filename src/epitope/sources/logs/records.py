@@ -2,7 +2,7 @@
 
 import polars as pl
 
-from epitope.flows.columns import HAS_PORTS, IS_ICMP, IS_TCP
+from epitope.flows.columns import DURATION, HAS_PORTS, IS_ICMP, IS_TCP
 from epitope.flows.direction import HIGH_SERVICE_PORTS, MORE_SERVICE_PORTS
 from epitope.flows.schema import FLOW_SCHEMA, SIDES, STATE
 
@@ -83,7 +83,7 @@ def as_flows(records: pl.DataFrame) -> pl.DataFrame:
         *(pl.when(IS_TCP).then(f"flags_{side}") for side in SIDES),
         pl.when(IS_ICMP).then("icmp_type"),
         flow_id=pl.coalesce("flow_id", id_from("start", "src_ip", "src_port", "dest_ip", "dest_port", "proto")),
-        duration=(col("end") - col("start")).dt.total_microseconds() / 1e6,
+        duration=DURATION,
         end=pl.coalesce("end", "start"),
         state=pl.coalesce("state", _state()),
     )

@@ -89,7 +89,7 @@ def _times(texts: pl.Series, may_be_uptime: bool) -> pl.Series:
         )
     spelled = texts.str.replace(r"^(\d{4})[/.](\d\d?)[/.](\d\d?)", "$1-$2-$3").str.replace("T", " ", literal=True)
     spelled = spelled.str.replace(",", ".", literal=True).str.replace(r"(Z| UTC)$", "")
-    for layout in ("%Y-%m-%d %H:%M:%S%.f%#z", "%Y-%m-%d %H:%M:%S%.f"):
+    for layout in ("%Y-%m-%d %H:%M:%S%.f%#z", "%Y-%m-%d %H:%M:%S%.f", "%d %b %Y %H:%M:%S%.f"):
         if times.null_count() > texts.null_count():
             times = times.fill_null(spelled.str.to_datetime(layout, time_unit="us", time_zone="UTC", strict=False))
     return times

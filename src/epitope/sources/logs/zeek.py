@@ -13,7 +13,7 @@ from epitope.sources.inputs import Stream
 from epitope.sources.logs import messages, values
 from epitope.sources.logs.format import Format
 from epitope.sources.logs.records import ETHERNET_BYTES, id_from
-from epitope.sources.logs.text import Header, blocks, find_header, json_rows, plain_name
+from epitope.sources.logs.text import MOST_TITLE_LINES, Header, blocks, find_header, json_rows, plain_name
 
 col = pl.col
 Frames = dict[str, pl.DataFrame]
@@ -145,7 +145,7 @@ def _tsv_rows(stream: Stream, size: int, header: Header, wanted: Collection[str]
 
 
 def recognise(lines: Sequence[str]) -> Format | None:
-    is_json = lines[0].lstrip().startswith("{") or (not lines[0].strip() and "".join(lines).lstrip().startswith("{"))
+    is_json = any(line.lstrip().startswith("{") for line in lines[:MOST_TITLE_LINES])
     fields = next((line for line in lines if line.lstrip().startswith("#fields")), None)
     if is_json:
         header = Header(0, "", [plain_name(name) for name in set(re.findall(r'"([\w.]+)"\s*:', "".join(lines)))])

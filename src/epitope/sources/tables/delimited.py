@@ -66,7 +66,11 @@ def find_table(lines: Sequence[str]) -> Delimited | None:
     commas = sum(bool(re.search(r",(\d{1,2}|\d{4,})$|^-?0,|\..*,|,\d+[eE]", cell)) for cell in body)
     points = sum(bool(re.search(r"^[^.]*\.(\d{1,2}|\d{4,})$|^-?0\.[^.]*$|,.*\.", cell)) for cell in body)
     decimal_comma = commas > points or (separator == ";" and not points and any("," in cell for cell in body))
+    is_data = any(NUMBER.fullmatch(cell) for cell in first)
+    is_published = is_data and headerless_names(first)[0] != "column_1"
+    if width > 2 and not is_published and not any(row[-1] for row in rows[start:] if len(row) == width):
+        first, width = first[:-1], width - 1  # every line ends in a separator
     counts_columns = first[:3] == ["0", "1", "2"] and first[:-1] == list(map(str, range(width - 1)))
-    if any(NUMBER.fullmatch(cell) for cell in first) and not counts_columns:
+    if is_data and not counts_columns:
         return Delimited(separator, headerless_names(first), (), start, decimal_comma)
     return Delimited(separator, tidy(first), first, start + 1, decimal_comma)

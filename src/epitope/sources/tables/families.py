@@ -1,6 +1,7 @@
 """Labels as family names."""
 
 import re
+import unicodedata
 
 import polars as pl
 
@@ -21,6 +22,7 @@ KDD_FAMILIES = {
 
 
 def _family(label: str, groups: dict[str, str]) -> str | None:
+    label = unicodedata.normalize("NFKC", label)
     # CIC-IDS2017 has a dash in an encoding of its own, and KDD'99 a full stop after each label.
     name = " ".join(re.sub(r"\s*[\ufffd\u2013\x96]+\s*|\s+-\s*", " - ", label.lower()).split()).rstrip(".")
     if name.endswith(" - attempted"):  # no attack was delivered, so the corrected CIC sets' authors count it benign

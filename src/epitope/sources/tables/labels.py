@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import polars as pl
 
 from epitope.errors import EpitopeError
-from epitope.sources.tables.families import NORMAL, families
+from epitope.sources.tables.families import ATTACK, NORMAL, families
 from epitope.sources.tables.layouts import LABELS, OTHER, Layout, first_of
 from epitope.sources.tables.names import bare, tidy
 from epitope.wording import listed
@@ -30,7 +30,8 @@ def labels_in(rows: pl.DataFrame, column: str, layout: Layout) -> pl.Series:
     labels = families(rows[column], layout.families)
     if column != "label" and "label" in rows.columns and layout is not OTHER:
         verdicts = families(rows["label"], {})
-        return verdicts.zip_with((verdicts == NORMAL) | labels.is_null(), labels)
+        verdicts = verdicts.set(~verdicts.is_in([NORMAL, ATTACK]).fill_null(True), None)  # as in a row of totals
+        return verdicts.zip_with(verdicts.eq_missing(NORMAL) | labels.is_null(), labels)
     return labels
 
 

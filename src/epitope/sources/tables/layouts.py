@@ -42,6 +42,18 @@ def _any_time(name: str) -> pl.Expr:
     return values.time(col(name).cast(pl.String), may_be_uptime=True)
 
 
+def _lower(text: pl.Expr) -> pl.Expr:
+    return text.str.to_lowercase()
+
+
+def _upper(text: pl.Expr) -> pl.Expr:
+    return text.str.to_uppercase()
+
+
+def _kdd_service(text: pl.Expr) -> pl.Expr:
+    return _lower(text).replace({name.lower(): name for name in ("IRC", "X11", "Z39_50")})
+
+
 @dataclass(frozen=True)
 class Layout:
     name: str
@@ -52,6 +64,16 @@ class Layout:
     beyond_packets: Sequence[str] = ()
     families: dict[str, str] = field(default_factory=dict)
     time: Callable[[str], pl.Expr] = _any_time
+    # The columns that may hold text, each with what puts it in the published letter case.
+    texts: dict[str, Callable[[pl.Expr], pl.Expr]] = field(default_factory=dict)
+
+    @property
+    def numeric(self) -> list[str]:
+        return [name for name in self.columns if name not in self.texts and not OTHER.identifies(name)]
+
+    def recased(self, cells: pl.DataFrame) -> pl.DataFrame:
+        present = (name for name in self.texts if cells.schema.get(name) == pl.String)
+        return cells.with_columns(self.texts[name](col(name)) for name in present)
 
     def spell(self, names: Sequence[str]) -> list[str]:
         usual = {bare(name): name for name in self.columns}
@@ -69,6 +91,7 @@ KDD = Layout(
     leaking=("difficulty", "difficulty_level", "level"),
     beyond_packets=known.KDD_BEYOND_PACKETS,
     families=KDD_FAMILIES,
+    texts={"protocol_type": _lower, "service": _kdd_service, "flag": _upper},
 )
 UNSW = Layout(
     "unsw",
@@ -77,6 +100,7 @@ UNSW = Layout(
     leaking=("sttl", "dttl", "ct_state_ttl"),
     identifiers=("stcpb", "dtcpb"),
     beyond_packets=known.UNSW_BEYOND_PACKETS,
+    texts={"proto": _lower, "service": _lower, "state": _upper},
 )
 CIC = Layout(
     "cic",
@@ -85,6 +109,7 @@ CIC = Layout(
     leaking=("attempted_category",),
     identifiers=("fwd_header_length_1", "fwd_header_len_1", "fwd_header_length_duplicated_0"),
     time=cic_time,
+    texts={"protocol": _lower},
 )
 LAYOUTS = {layout.name: layout for layout in (KDD, UNSW, CIC, NATIVE, OTHER)}
 

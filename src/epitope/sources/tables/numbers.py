@@ -4,6 +4,7 @@ import polars as pl
 
 MISSING = ("", "-", "?", "na", "n/a", "#n/a", "nan", "null", "none", "(empty)")
 TRUTH = {"true": "1", "false": "0"}
+NEGATIVE = r"^(?:\u2212(.*)|\(([\d., ]+)\)|([\d., ]+)-)$"  # with a true minus sign, or as accountants write it
 GROUPED = r"^[+-]?[1-9]\d{{0,2}}({0}\d{{3}})+({1}\d*)?$"
 
 
@@ -14,8 +15,9 @@ def numbers(cells: pl.Series, decimal_comma: bool = False) -> tuple[pl.Series, p
     if values is None:
         return numbers(cells.cast(pl.String))
     if cells.dtype == pl.String and (decimal_comma or values.null_count() > cells.null_count()):
-        text = cells.str.strip_chars().str.to_lowercase().str.replace("\u2212", "-", literal=True).replace(TRUTH)
-        group, point = (r"[. '\u00a0\u202f]", ",") if decimal_comma else (r"[, '\u00a0\u202f]", r"\.")
+        text = cells.str.normalize("NFKC").str.strip_chars().str.to_lowercase().replace(TRUTH)
+        text = text.str.replace(NEGATIVE, "-${1}${2}${3}")
+        group, point = (r"[. ']", ",") if decimal_comma else (r"[, ']", r"\.")
         plain = text.str.replace_all(group, "").zip_with(text.str.contains(GROUPED.format(group, point)), text)
         values = (plain.str.replace(",", ".", literal=True) if decimal_comma else plain).cast(pl.Float64, strict=False)
         values = values.fill_null(text.str.extract(r"^0x(\w+)$").str.to_integer(base=16, strict=False))

@@ -141,8 +141,10 @@ class Rows:
                     extra["_label"] = pl.lit(labels_in(rows, label, layout))
                 named = [name for name in rows.columns if name == label or bare(name) in layouts.LABELS]
                 self.label_columns.update(named)
+                for name in layout.numeric:
+                    numeric.setdefault(bare(name), True)
                 cells, wrong = _typed(rows.drop(named), numeric, bool(table and table.decimal_comma))
-                typed = cells.hstack(rows.with_columns(**extra).select(*extra))
+                typed = layout.recased(cells).hstack(rows.with_columns(**extra).select(*extra))
                 wrong |= typed["_label"].is_null() if label else False
                 faulty = faulty.append(lines.filter(wrong).cast(pl.UInt32))
                 self.account.read += len(typed)
@@ -172,7 +174,9 @@ def _typed(rows: pl.DataFrame, numeric: dict[str, bool], decimal_comma: bool) ->
                 columns.append(pl.repeat(None, len(rows), eager=True).alias(cells.name))
                 continue
             numeric[name] = verdict
-        values, unread = numbers(cells, decimal_comma) if numeric[name] else (cells.cast(pl.String), None)
+        values, unread = (
+            numbers(cells, decimal_comma) if numeric[name] else (cells.cast(pl.String).str.normalize("NFKC"), None)
+        )
         columns.append(values)
         if unread is not None and name not in layouts.IDENTIFIERS:
             wrong |= unread
@@ -185,6 +189,7 @@ def _context(rows: pl.DataFrame, layout: Layout) -> dict[str, pl.Expr]:
     roles = {"_host": layouts.HOSTS, "_transport": layouts.TRANSPORTS, "_service": layouts.SERVICES}
     found = {role: name for role, choices in roles.items() if (name := first_of(choices, rows.columns))}
     context = {role: col(name).cast(pl.String).str.to_lowercase() for role, name in found.items()}
+    context = {role: text.str.replace(r"^(\d+)[.,]0+$", "$1") for role, text in context.items()}
     if "_transport" in context:
         context["_transport"] = context["_transport"].replace(TRANSPORT_NAMES)
     if time := first_of(layouts.TIMES, rows.columns):

@@ -83,7 +83,7 @@ def _of_each() -> Columns:
         "start": col("start"),
         "src_port": col("src_port"),
         "dest_ip": pl.when(IS_LONE_REPLY).then("src_ip").otherwise("dest_ip"),
-        "duration": col("duration").round(6).floor().cast(pl.Int64),
+        "duration": col("duration").floor().cast(pl.Int64),
         "protocol_type": pl.when(IS_ICMP)
         .then(pl.lit("icmp"))
         .otherwise(col("proto").cast(pl.String).str.to_lowercase()),
