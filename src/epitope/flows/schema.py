@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 from enum import IntEnum
+from functools import cache
 from typing import Any
 
 import polars as pl
@@ -94,6 +95,11 @@ FILE_SCHEMA = pl.Schema(_COLUMNS)
 FLOW_SCHEMA = pl.Schema(_COLUMNS | DETAIL_COLUMNS)
 
 
+@cache
+def _no_flows() -> pl.DataFrame:
+    return FLOW_SCHEMA.to_frame()
+
+
 @dataclass
 class Batch:
     """A stretch of traffic, as frames by name: `flows` that ended, `slices`, and each kind of message.
@@ -105,4 +111,4 @@ class Batch:
 
     @property
     def flows(self) -> pl.DataFrame:
-        return self.frames["flows"] if "flows" in self.frames else FLOW_SCHEMA.to_frame()
+        return self.frames["flows"] if "flows" in self.frames else _no_flows().clone()

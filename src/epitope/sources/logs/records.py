@@ -1,5 +1,8 @@
 """Flow records from any log, completed as flows and as the slices that behaviours count."""
 
+from collections.abc import Collection
+from functools import cache
+
 import polars as pl
 
 from epitope.flows.columns import DURATION, HAS_PORTS, IS_ICMP, IS_TCP
@@ -9,8 +12,18 @@ from epitope.flows.schema import FLOW_SCHEMA, SIDES, STATE
 col = pl.col
 ETHERNET_BYTES = 14  # added for sources that count IP lengths
 ID_BITS = 51
+DECIDING = (
+    "flow_id",
+    "src_port",
+    "dest_port",
+    "state",
+    "icmp_type",
+    *(f"{name}_{side}" for name in ("pkts", "flags") for side in SIDES),
+)
+OPPOSITES = {"src": "dest", "dest": "src", SIDES[0]: SIDES[1], SIDES[1]: SIDES[0]}
 
 
+@cache
 def has_flag(side: str, letters: str) -> pl.Expr:
     flags = FLOW_SCHEMA[f"flags_{side}"]
     assert isinstance(flags, pl.Enum)
@@ -25,17 +38,17 @@ def is_service(port: str) -> pl.Expr:
     return col(port).is_between(1, 1023) | col(port).is_in([*HIGH_SERVICE_PORTS, *MORE_SERVICE_PORTS])
 
 
+def _opposite(name: str) -> str:
+    return "_".join(OPPOSITES.get(word, word) for word in name.split("_"))
+
+
 def turned(flows: pl.DataFrame, where: pl.Expr) -> pl.DataFrame:
     """With client and server exchanged in some rows."""
     where_now = flows.select(where.fill_null(False)).to_series()
     if not where_now.any():
         return flows
-    pairs = [
-        (name, name.replace("src_", "dest_").replace(*SIDES))
-        for name in flows.columns
-        if name.startswith("src_") or name.endswith(SIDES[0])
-    ]
-    swaps = [pair for one, other in pairs if other in flows.columns for pair in ((one, other), (other, one))]
+    present = set(flows.columns)
+    swaps = [(name, other) for name in flows.columns if (other := _opposite(name)) != name and other in present]
     return flows.with_columns(pl.when(where_now).then(other).otherwise(one).alias(one) for one, other in swaps)
 
 
@@ -62,6 +75,18 @@ def _state() -> pl.Expr:
     ).cast(STATE)
 
 
+def _filled(flows: pl.DataFrame, names: Collection[str]) -> pl.DataFrame:
+    """Those columns, null where absent. Null columns of one type share their memory."""
+    present, nulls = {column.name: column for column in flows}, {}
+    for name in names:
+        if name not in present:
+            dtype = FLOW_SCHEMA[name]
+            if dtype not in nulls:
+                nulls[dtype] = pl.Series([None], dtype=dtype).new_from_index(0, len(flows))
+            present[name] = nulls[dtype]
+    return pl.DataFrame({name: present[name] for name in names})
+
+
 def as_flows(records: pl.DataFrame) -> pl.DataFrame:
     """`records` has `time`, `end`, `source`, the ends, and whichever other flow columns its source knows.
 
@@ -69,7 +94,8 @@ def as_flows(records: pl.DataFrame) -> pl.DataFrame:
     """
     known = [name for name in FLOW_SCHEMA if name in records.columns and name not in ("start", "duration")]
     flows = records.select(col("time").alias("start"), *(col(name).cast(FLOW_SCHEMA[name]) for name in known))
-    flows = flows.match_to_schema(FLOW_SCHEMA, missing_columns="insert")
+    needed = {*known, *map(_opposite, known), *DECIDING, "start"}  # the many others stay null, and so out of the work
+    flows = _filled(flows, [name for name in FLOW_SCHEMA if name in needed])
     # Logs name whoever spoke first, so a reply that nobody asked for shows its sender as the client.
     by_ports = is_service("src_port") & ~is_service("dest_port")
     from_server = (
@@ -78,7 +104,7 @@ def as_flows(records: pl.DataFrame) -> pl.DataFrame:
         .otherwise((col("proto") == "UDP") & by_ports & (col("dest_ip") != "255.255.255.255"))
     )
     flows = turned(flows, (col("pkts_toclient") == 0) & from_server)
-    return flows.with_columns(
+    flows = flows.with_columns(
         *(pl.when(HAS_PORTS).then(name) for name in ("src_port", "dest_port")),
         *(pl.when(IS_TCP).then(f"flags_{side}") for side in SIDES),
         pl.when(IS_ICMP).then("icmp_type"),
@@ -87,6 +113,7 @@ def as_flows(records: pl.DataFrame) -> pl.DataFrame:
         end=pl.coalesce("end", "start"),
         state=pl.coalesce("state", _state()),
     )
+    return _filled(flows, FLOW_SCHEMA)
 
 
 def _likely_payload(side: str) -> pl.Expr:

@@ -25,9 +25,9 @@ def blocks(stream: Stream, size: int) -> Iterator[tuple[int, bytes]]:
     """Whole lines, with the number of the first."""
     line, rest = 1, b""
     while data := stream.read(size):
-        data = rest + (data.removeprefix(b"\xef\xbb\xbf") if line == 1 else data)
+        data = data.removeprefix(b"\xef\xbb\xbf") if line == 1 else data
         end = data.rfind(b"\n") + 1
-        block, rest = data[:end], data[end:]
+        block, rest = (rest + memoryview(data)[:end], data[end:]) if end else (b"", rest + data)
         if len(rest) > LONGEST_LINE:
             raise EpitopeError(f"line {line:,} is over {LONGEST_LINE >> 20} MB long")
         if block:
@@ -54,7 +54,7 @@ def cells(line: int, block: bytes, separator: str, places: Sequence[int], quoted
         rows = pl.read_csv(text, quote_char='"' if quoted else None, **options)
     except pl.exceptions.ComputeError:  # a stray quote, which must spoil only its own row
         rows = pl.read_csv(text.replace(b'"', b""), quote_char=None, **options)
-    is_loose = b" " in block or b'""' in block
+    is_loose = b" " in block or (b'"' in block and b'""' in block)  # one byte is found far faster than two
     return rows.with_columns(pl.exclude("line").str.strip_chars().replace("", None)) if is_loose else rows
 
 

@@ -1,6 +1,7 @@
 """Logs' text as values in our schema. Whatever cannot be read becomes null."""
 
 import ipaddress
+from collections.abc import Callable
 from functools import partial
 
 import polars as pl
@@ -26,31 +27,55 @@ PROTOCOLS |= {
 APPS = {name: name for name in APP.categories[1:]} | {"ssl": "tls", "bittorrent-dht": "bittorrent"}
 
 
+def by_value(name: str, convert: Callable[[pl.Expr], pl.Expr], dtype: pl.DataType) -> pl.Expr:
+    """For text with few different values: each is converted once."""
+
+    def converted(texts: pl.Series) -> pl.Series:
+        distinct = texts.drop_nulls().unique()
+        results = distinct.to_frame("text").select(convert(col("text"))).to_series()
+        return results.gather(texts.cast(pl.Enum(distinct)).to_physical())
+
+    return col(name).map_batches(converted, dtype, is_elementwise=True)
+
+
+def _read_all(numbers: pl.Series, texts: pl.Series) -> bool:
+    unread = numbers.null_count() - texts.null_count()
+    return not unread or unread == (texts == "-").sum()
+
+
+def _within(numbers: pl.Series, most: float) -> pl.Series:
+    outside = ~numbers.is_between(0, most)
+    return numbers.set(outside.fill_null(True), None) if outside.any() else numbers
+
+
 def decimal(name: str) -> pl.Expr:
     """With a point or a comma."""
-    value = col(name).str.replace(",", ".", literal=True).cast(pl.Float64, strict=False)
-    return pl.when(value.is_between(0, 1e18)).then(value)
+
+    def convert(texts: pl.Series) -> pl.Series:
+        numbers = texts.cast(pl.Float64, strict=False)
+        if not _read_all(numbers, texts):
+            numbers = texts.str.replace(",", ".", literal=True).cast(pl.Float64, strict=False)
+        return _within(numbers, 1e18)
+
+    return col(name).map_batches(convert, pl.Float64, is_elementwise=True)
 
 
-def whole(text: str | pl.Expr) -> pl.Expr:
+def whole(text: str | pl.Expr, most: int = 1 << 50) -> pl.Expr:
     """Also with thousands separators, or a spreadsheet's `.0`."""
-    text = col(text) if isinstance(text, str) else text
 
     def convert(texts: pl.Series) -> pl.Series:
         numbers = texts.cast(pl.Int64, strict=False)
-        if numbers.null_count() == texts.null_count() + (texts == "-").sum():
-            return numbers
-        cleaned = texts.str.replace(r"[.,]0{1,2}$", "")
-        grouped = cleaned.str.contains(r"^\d{1,3}([.,' \u00a0\u202f]\d{3})+$")
-        return cleaned.str.replace_all(r"\D", "").zip_with(grouped, cleaned).cast(pl.Int64, strict=False)
+        if not _read_all(numbers, texts):
+            cleaned = texts.str.replace(r"[.,]0{1,2}$", "")
+            grouped = cleaned.str.contains(r"^\d{1,3}([.,' \u00a0\u202f]\d{3})+$")
+            numbers = cleaned.str.replace_all(r"\D", "").zip_with(grouped, cleaned).cast(pl.Int64, strict=False)
+        return _within(numbers, most)
 
-    value = text.map_batches(convert, pl.Int64, is_elementwise=True)
-    return pl.when(value.is_between(0, 1 << 50)).then(value)
+    return (col(text) if isinstance(text, str) else text).map_batches(convert, pl.Int64, is_elementwise=True)
 
 
 def port(text: str | pl.Expr) -> pl.Expr:
-    value = whole(text)
-    return pl.when(value <= 0xFFFF).then(value).cast(pl.Int32, strict=False)
+    return whole(text, 0xFFFF).cast(pl.Int32)
 
 
 def _canonical(text: str) -> str | None:
@@ -107,7 +132,9 @@ def after(start: pl.Expr, seconds: pl.Expr) -> pl.Expr:
 
 
 def proto(name: str) -> pl.Expr:
-    return col(name).str.to_lowercase().replace_strict(PROTOCOLS, default=None, return_dtype=PROTO)
+    return by_value(
+        name, lambda text: text.str.to_lowercase().replace_strict(PROTOCOLS, default=None, return_dtype=PROTO), PROTO
+    )
 
 
 def app(text: pl.Expr) -> pl.Expr:

@@ -8,7 +8,7 @@ from typing import Any
 import polars as pl
 
 from epitope.errors import EpitopeError
-from epitope.flows.schema import PROTO
+from epitope.flows.schema import APP, FLAGS, PROTO
 from epitope.sources.inputs import Stream
 from epitope.sources.logs import messages, values
 from epitope.sources.logs.format import Format
@@ -18,53 +18,48 @@ from epitope.sources.logs.text import MOST_TITLE_LINES, Header, blocks, find_hea
 col = pl.col
 Frames = dict[str, pl.DataFrame]
 ENDS = ("ts", "uid", "id.orig_h", "id.orig_p", "id.resp_h", "id.resp_p", "proto")
-FIELDS_LINE = re.compile(rb"^[ \t]*#fields[^\n]*\n", re.MULTILINE)
+MARKS = ("ts", "id.orig_h", "id.resp_h")
+FIELDS_LINE = re.compile(rb"#fields[^\n]*\n")
 # The letters of `history` that show each TCP flag, from the originator. Zeek does not log PSH, so data stands for it.
 HISTORY = ("F", "[SH]", "R", "D", "[ADH]", "$.")
 BARE_STATES = {"S0": "S", "REJ": "Sr", "RSTOS0": "SR", "SH": "SF", "SF": "ShADadFf", "S1": "ShADad"}
 
 
 def _text(name: str) -> pl.Expr:
-    return pl.when(~col(name).is_in(["-", "(empty)", ""])).then(name)
+    return pl.when(col(name) != "-", col(name) != "(empty)", col(name) != "").then(name)
 
 
-def _side(zeek: str, side: str, history: pl.Expr, letters: tuple[str, ...]) -> dict[str, pl.Expr]:
-    packets, ip_bytes = values.whole(f"{zeek}_pkts"), values.whole(f"{zeek}_ip_bytes")
+def _side(zeek: str, side: str, letters: tuple[str, ...]) -> dict[str, pl.Expr]:
+    packets, ip_bytes = col(f"{zeek}_pkts"), col(f"{zeek}_ip_bytes")
     # Zeek infers payload from sequence numbers, which a scan or a lossy link can inflate by gigabytes.
-    payload = pl.min_horizontal(values.whole(f"{zeek}_bytes"), (ip_bytes - 28 * packets).clip(0))
-    no_data = (col("proto") == "TCP") & ~history.str.contains(letters[3])
+    payload = pl.min_horizontal(col(f"{zeek}_bytes"), (ip_bytes - 28 * packets).clip(0))
+    no_data = (col("proto") == "TCP") & ~col("history").str.contains(letters[3], literal=True)
     return {
         f"pkts_{side}": packets,
         f"bytes_{side}": ip_bytes + ETHERNET_BYTES * packets,
-        f"payload_{side}": pl.when(no_data).then(0).when(_text(f"{zeek}_bytes").is_not_null()).then(payload),
-        f"flags_{side}": _flags(history, letters),
+        f"payload_{side}": pl.when(no_data).then(0).when(col(f"{zeek}_bytes").is_not_null()).then(payload),
+        f"flags_{side}": values.by_value(
+            "history", lambda each: values.flags_from_bits(values.flag_bits(each, letters)), FLAGS
+        ),
     }
-
-
-def _flags(history: pl.Expr, letters: tuple[str, ...]) -> pl.Expr:
-    def convert(histories: pl.Series) -> pl.Series:
-        distinct = histories.drop_nulls().unique()
-        bits = distinct.to_frame("h").select(values.flag_bits(col("h"), letters)).to_series()
-        return histories.replace_strict(distinct, bits, default=None, return_dtype=pl.Int64)
-
-    return values.flags_from_bits(history.map_batches(convert, pl.Int64, is_elementwise=True))
 
 
 def _conn(rows: pl.DataFrame) -> Frames:
     rows = rows.with_columns(
-        history=pl.coalesce(_text("history"), col("conn_state").replace_strict(BARE_STATES, default=None))
+        *(values.whole(name).alias(name) for name in COUNTERS),
+        history=pl.coalesce(_text("history"), col("conn_state").replace_strict(BARE_STATES, default=None)),
     )
     # With `C`, Zeek dropped packets for their checksums, as on a host that offloads them: that side did speak.
-    dropped = col("history").str.contains("C", literal=True) & (values.whole("orig_pkts") == 0)
-    client = _side("orig", "toserver", col("history"), HISTORY)
+    dropped = col("history").str.contains("C", literal=True) & (col("orig_pkts") == 0)
+    client = _side("orig", "toserver", HISTORY)
     client = {name: pl.when(~dropped.fill_null(False)).then(value) for name, value in client.items()}
     is_instant = _text("duration").is_null()  # Zeek leaves a duration of zero unset
     flows = rows.with_columns(
         **client,
-        **_side("resp", "toclient", col("history"), tuple(each.lower() for each in HISTORY)),
+        **_side("resp", "toclient", tuple(each.lower() for each in HISTORY)),
         source=pl.lit("zeek"),
         end=values.after(col("time"), pl.when(is_instant).then(0.0).otherwise(values.decimal("duration"))),
-        app_proto=values.app(col("service").str.split(",").list.first()),
+        app_proto=values.by_value("service", lambda names: values.app(names.str.split(",").list.first()), APP),
         icmp_type="src_port",
     )
     return {"flows": flows}
@@ -131,27 +126,36 @@ def _header(line: str) -> Header:
     )
 
 
+def _fields_lines(block: bytes) -> list[re.Match[bytes]]:
+    """A pattern tied to the start of a line would be tried at every byte."""
+    found = FIELDS_LINE.finditer(block) if b"#" in block else ()
+    return [each for each in found if not block[block.rfind(b"\n", 0, each.start()) + 1 : each.start()].strip()]
+
+
 def _tsv_rows(stream: Stream, size: int, header: Header, wanted: Collection[str]) -> Iterator[pl.DataFrame]:
     """`#fields` can change within a file."""
     for line, block in blocks(stream, size):
-        at = 0
-        for match in (*(FIELDS_LINE.finditer(block) if b"#" in block else ()), None):
+        at, parts = 0, []
+        for match in (*_fields_lines(block), None):
             part = block[at : match.start() if match else None]
-            yield header.table(line, re.sub(rb"(?m)^[ \t]+#", b"#", part) if match else part, wanted, quoted=False)
+            if match and b"\t#" in part:
+                part = re.sub(rb"(?m)^[ \t]+#", b"#", part)
+            parts.append(header.table(line, part, wanted, quoted=False))
             if match:
                 header, line, at = _header(match[0].decode(errors="replace")), line + part.count(b"\n") + 1, match.end()
-                if not header.has(*ENDS[:1], *ENDS[2:5]):
+                if not header.has(*MARKS):
                     raise EpitopeError(f"line {line - 1:,} starts a log of another kind")
+        yield pl.concat(parts)  # one frame, however many hourly logs were joined
 
 
 def recognise(lines: Sequence[str]) -> Format | None:
-    is_json = any(line.lstrip().startswith("{") for line in lines[:MOST_TITLE_LINES])
+    is_json = any(line.lstrip().startswith("{") and "idorigh" in plain_name(line) for line in lines[:MOST_TITLE_LINES])
     fields = next((line for line in lines if line.lstrip().startswith("#fields")), None)
     if is_json:
         header = Header(0, "", [plain_name(name) for name in set(re.findall(r'"([\w.]+)"\s*:', "".join(lines)))])
     else:
-        header = _header(fields) if fields else find_header(lines, "ts", "id.orig_h", "id.resp_h") or Header(0, "", [])
-    if not header.has("ts", "id.orig_h", "id.resp_h") or any(map(header.has, LOOK_ALIKES)):
+        header = _header(fields) if fields else find_header(lines, *MARKS) or Header(0, "", [])
+    if not header.has(*MARKS) or any(map(header.has, LOOK_ALIKES)):
         return None
     for marker, others, frames, gives in LOGS:
         if header.has(marker):
