@@ -105,6 +105,8 @@ class _Scorer:
                 continue
             own = rows_for(rows, model.layout) if self._source.is_traffic else rows
             if model is self._given or not model.lacking(own):
+                if (warning := model.blindness(own)) and not self._source.account.warnings.count(warning):
+                    self._source.account.warn(warning)
                 yield stage, model.judge(own, self._source).with_columns(col("score") - model.threshold)
 
     def _scored(self, rows: pl.DataFrame) -> pl.DataFrame:

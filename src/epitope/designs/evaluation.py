@@ -55,13 +55,14 @@ def _insides(model: TrainedDesign, test: pl.DataFrame, notes: list[str]) -> Iter
     """What a vote's members, or the models behind a protocol analyser, would have said alone."""
     detector, (data, order) = model.detector, model.encode(test)
     back = slice(None) if order is None else np.argsort(order)
-    if isinstance(detector, Voters):
-        yield "the vote, at even odds", _verdicts(detector.score(data)[back])
+    if isinstance(detector, Voters) and len(detector.members) > 1:
+        notes.append(f"{model.title}: its members are shown at even odds, with no threshold set for false alarms.")
+        yield "at even odds", _verdicts(detector.score(data)[back])
         for number, (name, member) in enumerate(zip(detector.names, detector.members, strict=True), 1):
-            yield f"member {number}, {name}, at even odds", _verdicts(member.score(data)[back])
+            yield f"member {number}, {name}", _verdicts(member.score(data)[back])
     if isinstance(detector, Analysed):
         routing, scores = detector.route(data), detector.unrouted(data)
-        yield "with every service listed", _verdicts(scores[back], model.threshold)
+        yield "all services listed", _verdicts(scores[back], model.threshold)
         lost = (~routing.watched & (scores > model.threshold))[back] & (test["_label"] != NORMAL).to_numpy()
         promoted = ", ".join(dict.fromkeys(entry["service"] for entry in routing.log)) or "none"
         notes.append(

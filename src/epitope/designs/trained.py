@@ -64,6 +64,16 @@ class TrainedDesign(Stored):
         present = {bare(name) for name in rows.columns if not name.startswith("_")}
         return [name for name in self.columns.names if bare(name) not in present]
 
+    def blindness(self, rows: pl.DataFrame) -> str | None:
+        """A warning, if many columns that training rows mostly had are empty in all of these."""
+        usual = {
+            bare(name) for name, share in zip(self.columns.names, self.provenance["filled"], strict=True) if share > 0.9
+        }
+        empty = [cells.name for cells in rows if bare(cells.name) in usual and not cells.count()]
+        if len(rows) and len(empty) > len(usual) / 5:
+            return f"the input has no values for the model's {listed(empty)}, so its verdicts are unreliable"
+        return None
+
     def encode(self, rows: pl.DataFrame, source: object = "the input") -> tuple[Data, Array | None]:
         spelled = {bare(name): name for name in rows.columns if not name.startswith("_")}
         if lacking := self.lacking(rows):

@@ -75,7 +75,8 @@ def train(
             f"and not to {100 * run.false_alarms:g}%."
         )
     counts = dict(sorted(labels.value_counts().rows()))
-    provenance = provenance | {"rows": counts, "held_out": len(scores), "seed": run.seed, "notes": list(run.notes)}
+    provenance = provenance | {"filled": [round(cells.count() / len(cells), 3) for cells in features]}
+    provenance |= {"rows": counts, "held_out": len(scores), "seed": run.seed, "notes": list(run.notes)}
     return TrainedDesign(
         design.title,
         design.table,

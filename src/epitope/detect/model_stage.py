@@ -1,5 +1,6 @@
 """A trained design as a stage: its alarms, grouped by client and family."""
 
+import logging
 from collections.abc import Iterator
 
 import polars as pl
@@ -14,6 +15,7 @@ from epitope.sources.tables.flow_rows import looks_across_flows, rows_for
 from epitope.wording import counted, listed
 
 col = pl.col
+log = logging.getLogger(__name__)
 LEAST_ALARMS, MEDIUM_ALARMS = 5, 20
 ABOVE_CHANCE = 10  # times the false alarms that the model allows itself
 MOST_HELD = 1_000_000
@@ -38,6 +40,7 @@ class ModelStage:
     def __init__(self, model: TrainedDesign) -> None:
         self._model, self._held = model, list[pl.DataFrame]()
         self._waits = bool(model.needs) or looks_across_flows(model.layout)
+        self._has_warned = False
         self.detector = Detector(ALARMS, self._judge)
 
     def judged(self, flows: pl.DataFrame | None) -> pl.DataFrame | None:
@@ -45,8 +48,13 @@ class ModelStage:
         self._held += [flows] if flows is not None and len(flows) else []
         if not self._held or (self._waits and flows is not None and sum(map(len, self._held)) < MOST_HELD):
             return None
-        flows, self._held = pl.concat(self._held), []
-        verdicts = self._model.judge(rows_for(flows, self._model.layout), "traffic")
+        held, most = pl.concat(self._held), MOST_HELD if self._waits and flows is not None else None
+        flows, self._held = held[:most], [held[most:]] if most and len(held) > most else []
+        rows = rows_for(flows, self._model.layout)
+        if not self._has_warned and (warning := self._model.blindness(rows)):
+            self._has_warned = True
+            log.warning("%s", warning)
+        verdicts = self._model.judge(rows, "traffic")
         return flows.select("src_ip", "dest_ip", "proto", "dest_port", "start", "end").hstack(verdicts)
 
     def _judge(self, counts: pl.DataFrame, context: Context) -> Iterator[Incident]:

@@ -9,7 +9,7 @@ from epitope.designs.training import train
 from epitope.errors import EpitopeError
 from epitope.models.base import Run
 from epitope.sources.tables.families import NORMAL
-from epitope.sources.tables.flow_rows import rows_for
+from epitope.sources.tables.flow_rows import looks_across_flows, rows_for
 from epitope.sources.tables.layouts import LAYOUTS
 
 col = pl.col
@@ -39,6 +39,8 @@ def retrained(
     old: TrainedDesign, kept: pl.DataFrame, judged: dict[str, pl.DataFrame], verdicts: list[str], forced: bool
 ) -> tuple[TrainedDesign, str]:
     """From flows by family. The old model is returned unless the new one validates no worse; then, what happened."""
+    if looks_across_flows(old.layout):
+        return old, "the model was left alone, since a sample of flows cannot give its counts over time"
     new = [rows_for(flows, old.layout).with_columns(_label=pl.lit(family)) for family, flows in judged.items()]
     if any(name not in each.columns for each in new for name in old.columns.names):
         return old, "the model was left alone, since traffic lacks its columns"

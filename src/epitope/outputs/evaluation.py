@@ -58,8 +58,14 @@ def _recalls(designs: list[Result]) -> list[list[str]]:
 
 def for_terminal(evaluation: Evaluation) -> list[RenderableType]:
     designs, names = [each for each in evaluation.results if each.is_design], list(COLUMNS)
-    grids = _tables(evaluation, names[:6]), _tables(evaluation, names[6:]), _recalls(designs)
-    tables = [part for headings, *rows in grids for part in (table(list(map(printable, headings)), rows), "")]
+    grids = [*(_tables(evaluation, names[at : at + 4]) for at in range(0, len(names), 4)), _recalls(designs)]
+    tables: list[RenderableType] = []
+    for headings, *rows in grids:
+        grid = table(list(map(printable, headings)), rows)
+        for column in grid.columns[1:]:
+            column.justify, column.min_width = "right", len("100.00")
+        grid.columns[0].no_wrap = False
+        tables += [grid, ""]
     return [plain(_heading(evaluation), "bold"), "", *tables, *map(plain, evaluation.notes)]
 
 
