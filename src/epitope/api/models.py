@@ -57,7 +57,7 @@ def train(
     inputs: Paths,
     into: "State | str | Path",
     *,
-    design: str | Path = "hybrid",
+    design: str | Path | Design = "hybrid",
     false_alarms: float = FALSE_ALARMS,
     label: str | None = None,
     keep: Collection[str] = (),

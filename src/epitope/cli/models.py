@@ -2,7 +2,6 @@
 
 import json
 from enum import StrEnum
-from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -10,7 +9,7 @@ import typer
 
 import epitope
 from epitope.cli.console import complain, progress_bar, say, show, step_display
-from epitope.cli.options import AsJson, StateFolder
+from epitope.cli.options import AsJson, Spark, StateFolder, command
 from epitope.errors import EpitopeError
 from epitope.wording import counted, listed
 
@@ -28,9 +27,6 @@ FromPackets = Annotated[
     bool, typer.Option("--from-packets", help="Leave out what packets cannot give, so that the model can scan them.")
 ]
 Seed = Annotated[int, typer.Option(min=0, max=2**30, metavar="N", help="The same seed gives the same model.")]
-Spark = Annotated[
-    str | None, typer.Option(metavar="MASTER", help="Run on this Spark cluster, such as spark://host:7077 or local[4].")
-]
 DESIGNS = "hybrid, self-healing, hadm, vote, conv-ae, elm-hmm, or a TOML file"
 
 
@@ -42,14 +38,6 @@ class Split(StrEnum):
 
 def _names(text: str) -> list[str]:
     return [name.strip() for name in text.split(",") if name.strip()]
-
-
-def _command(name: str, master: str | None) -> Any:
-    if not master:
-        return getattr(epitope, name)
-    from epitope import spark
-
-    return partial(getattr(spark, name), master)
 
 
 def train(
@@ -70,7 +58,7 @@ def train(
     """Train a model on labelled rows."""
     into = out or epitope.State(state)
     with step_display() as steps:
-        model = _command("train", spark)(
+        model = command("train", spark)(
             inputs,
             into,
             design=design,
@@ -112,10 +100,10 @@ def score(
     if follow:
         if not spark or len(inputs) > 1:
             raise EpitopeError("--follow needs --spark, and one folder as its input")
-        _command("follow", spark)(inputs[0], out, model=model, state=epitope.State(state), scored=_say_scored)
+        command("follow", spark)(inputs[0], out, model=model, state=epitope.State(state), scored=_say_scored)
         return
     with progress_bar() as progress:
-        counts = _command("score", spark)(inputs, out, model=model, state=epitope.State(state), progress=progress)
+        counts = command("score", spark)(inputs, out, model=model, state=epitope.State(state), progress=progress)
     _say_scored(out, *counts)
 
 

@@ -1,8 +1,10 @@
 """Arguments that several commands share."""
 
 from dataclasses import replace
+from functools import partial
+from importlib import import_module
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -31,11 +33,19 @@ HomeNet = Annotated[
 ]
 Workers = Annotated[int, typer.Option(min=1, metavar="N", help="Threads for the flow table. The results are the same.")]
 Netflow = Annotated[bool, typer.Option("--netflow", help="Read the NetFlow and IPFIX records that the captures carry.")]
+Spark = Annotated[
+    str | None, typer.Option(metavar="MASTER", help="Run on this Spark cluster, such as spark://host:7077 or local[4].")
+]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 
 
 def id_of(noun: str) -> typer.models.ArgumentInfo:
     return typer.Argument(metavar="ID", help=f"The {noun}'s id, or enough of its start.")
+
+
+def command(name: str, master: str | None) -> Any:
+    """A function of the API, or the one of that name on a Spark cluster."""
+    return partial(getattr(import_module("epitope.spark"), name), master) if master else getattr(epitope, name)
 
 
 def settings_from(config: Path | None, state: "epitope.State | None", home_net: str | None = None) -> "Settings":

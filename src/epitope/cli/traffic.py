@@ -7,7 +7,7 @@ import typer
 
 import epitope
 from epitope.cli.console import complain, progress_bar, say, show
-from epitope.cli.options import Config, HomeNet, Inputs, Netflow, StateFolder, Workers, settings_from
+from epitope.cli.options import Config, HomeNet, Inputs, Netflow, Spark, StateFolder, Workers, command, settings_from
 from epitope.errors import EpitopeError
 from epitope.incidents.terms import Severity, Stage
 from epitope.wording import counted, listed
@@ -56,6 +56,7 @@ def scan(
     config: Config = None,
     netflow: Netflow = False,
     workers: Workers = 1,
+    spark: Spark = None,
     state: StateFolder = None,
     no_state: Annotated[bool, typer.Option("--no-state", help="Use no state, and leave no trace.")] = False,
 ) -> None:
@@ -63,7 +64,7 @@ def scan(
     stages, kept = _stages(only), None if no_state else epitope.State(state)
     settings = settings_from(config, kept, home_net)
     with progress_bar() as progress:
-        result = epitope.scan(
+        result = command("scan", spark)(
             inputs,
             state=kept,
             out=out,
@@ -102,10 +103,11 @@ def flows(
     config: Annotated[Path | None, typer.Option(metavar="FILE", help="Settings, in TOML.")] = None,
     netflow: Netflow = False,
     workers: Workers = 1,
+    spark: Spark = None,
 ) -> None:
     """Write one row for each flow."""
     with progress_bar() as progress:
-        count = epitope.write_flows(
+        count = command("write_flows", spark)(
             inputs,
             out,
             features=features.lower(),

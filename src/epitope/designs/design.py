@@ -28,8 +28,10 @@ class Design:
     name: Learner | None  # tells the families of attacks apart
 
     @classmethod
-    def load(cls, wanted: str | Path) -> Self:
+    def load(cls, wanted: "str | Path | Self") -> Self:
         """By its name or its file."""
+        if not isinstance(wanted, str | Path):
+            return wanted
         if wanted in BUILT_IN:
             return cls.of(
                 str(wanted), tomllib.loads((resources.files(__package__) / f"files/{wanted}.toml").read_text())

@@ -4,7 +4,6 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
-from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any
 
 from epitope.api import models as local
@@ -18,7 +17,6 @@ from epitope.models.search import Search
 from epitope.sources.inputs import Paths
 from epitope.spark.cluster import Cluster, connected, refuse_urls
 from epitope.spark.mllib import fit_in_mllib
-from epitope.spark.seams import with_parts
 
 if TYPE_CHECKING:
     from epitope.api.state import State
@@ -86,5 +84,4 @@ def train(
             "`detect` part is a search or a vote"
         )
     with connected(master) as cluster:
-        designs = SimpleNamespace(load=lambda _: replace(chosen, detect=_on_cluster(cluster, detect)))
-        return with_parts(local.train, Design=designs)(inputs, into, design=design, **options)
+        return local.train(inputs, into, design=replace(chosen, detect=_on_cluster(cluster, detect)), **options)
