@@ -11,7 +11,7 @@ from epitope.synthetic.story import port_scan
 from epitope.synthetic.wire import Wire
 from tests.support import CLIENT, SERVER
 
-COMMAND = [sys.executable, "-c", "import typer, epitope.cli.watch as cli; typer.run(cli.watch)"]
+COMMAND = [sys.executable, "-m", "epitope", "watch"]
 PATIENCE_SECONDS = 240  # the first run compiles the kernels
 
 

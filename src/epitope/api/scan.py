@@ -3,7 +3,7 @@
 import hashlib
 import time
 from collections import Counter
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Collection, Iterable
 from contextlib import ExitStack
 from dataclasses import asdict
 from pathlib import Path
@@ -93,9 +93,13 @@ def scan(
     settings: Settings | None = None,
     workers: int = 1,
     progress: Progress | None = None,
+    parts: tuple[Callable[..., Source], Callable[..., Engine]] = (Source, Engine),
 ) -> ScanResult:
-    """Find the incidents in some traffic. With a state, use what it has learned and record them there."""
-    started, source = time.perf_counter(), Source(inputs, progress, netflow=netflow, is_trace=traces.recognise)
+    """Find the incidents in some traffic. With a state, use what it has learned and record them there.
+
+    `parts` make the source and the engine, which a cluster replaces.
+    """
+    started, source = time.perf_counter(), parts[0](inputs, progress, netflow=netflow, is_trace=traces.recognise)
     if heal and not state:
         raise EpitopeError("healing needs a state")
     settings = settings or (state.settings() if state else Settings())
@@ -112,7 +116,7 @@ def scan(
     if out:
         with naming_errors(out):
             Path(out).mkdir(parents=True, exist_ok=True)
-    with Engine(settings, knowledge, only) as engine:
+    with parts[1](settings, knowledge, only) as engine:
         stages, matches = set(engine.stages), Spill(engine)
         _run(engine, source, batches, Path(flows) if flows else None, matches if out else None)
         of_hosts = host_findings(source, state, knowledge, only, host)

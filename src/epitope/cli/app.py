@@ -19,6 +19,7 @@ from epitope.cli import (
     state,
     suppress,
     traffic,
+    watch,
 )
 
 app = typer.Typer(
@@ -60,6 +61,7 @@ for command in (
     models.train,
     models.score,
     models.evaluate,
+    watch.watch,
     serve.serve,
     blocklist.blocklist,
 ):

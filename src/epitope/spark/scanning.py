@@ -21,7 +21,6 @@ from epitope.sources.tables.flow_rows import looks_across_flows
 from epitope.spark.cluster import Cluster, Sizes, connected, fresh_folder, refuse_urls
 from epitope.spark.engines import Counted, CountingEngine, DriverEngine, Recipe
 from epitope.spark.flows import Parts, publishing
-from epitope.spark.seams import with_parts
 from epitope.spark.shares import Reading, consume_shares
 
 if TYPE_CHECKING:
@@ -96,5 +95,5 @@ def scan(
             yield from engine.matches() if options.get("out") else ()
 
     with stack:
-        command = with_parts(local.scan, Source=ClusterSource, Engine=start_engine)
-        return command(inputs, state=state, rules=rules, netflow=netflow, **options)
+        parts = ClusterSource, start_engine
+        return local.scan(inputs, state=state, rules=rules, netflow=netflow, parts=parts, **options)

@@ -63,7 +63,7 @@ def judge(counts: pl.DataFrame, context: Context) -> Iterator[Incident]:
             total(sweep),
             ["T1018", "T1046"] if inside else ["T1595"],
             evidence={"hosts": len(targets), "answered": answered, "packets": total(sweep, "pkts_toserver")},
-            focus=IS_PROBE,
+            focus=IS_PROBE.fill_null(True),  # some logs do not give the payload
         )
 
 

@@ -64,7 +64,7 @@ def judge(counts: pl.DataFrame, context: Context) -> Iterator[Incident]:
             total(scan),
             ["T1046" if context.site.is_home(actor) else "T1595"],
             evidence={"ports": ports, "open_ports": len(answering), "packets": total(scan, "pkts_toserver")},
-            focus=IS_PROBE,
+            focus=IS_PROBE.fill_null(True),  # some logs do not give the payload
         )
 
 
