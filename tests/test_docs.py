@@ -4,7 +4,10 @@ from dataclasses import fields, replace
 from pathlib import Path
 
 import epitope
+import epitope.designs.design
 from epitope.flows.schema import FLOW_SCHEMA
+from epitope.models.base import Learner
+from tests.models.rows import table
 
 DOCS = Path(__file__).parents[1] / "docs"
 
@@ -26,6 +29,20 @@ def test_the_settings_example_gives_every_default(tmp_path):
     assert [
         each.name for part in (defaults.flows, defaults.thresholds) for each in fields(part) if each.name not in text
     ] == []
+
+
+def test_the_design_example_trains(tmp_path):
+    (tmp_path / "own.toml").write_text(example("training.md", "toml"))
+    table().write_csv(tmp_path / "rows.csv")
+    model = epitope.train(tmp_path / "rows.csv", tmp_path / "model", design=tmp_path / "own.toml")
+    assert any("Of 3 candidates" in note for note in model.provenance["notes"])
+
+
+def test_every_part_and_its_settings_are_described():
+    page = (DOCS / "training.md").read_text()
+    for name, part in Learner.parts.items():
+        [row] = re.findall(rf"^\| `{re.escape(name)}` \| `.*", page, re.MULTILINE)
+        assert [each.name for each in fields(part) if f"`{each.name}" not in row] == [], name
 
 
 def test_every_flow_column_is_described():
