@@ -20,7 +20,7 @@ def test_a_state_keeps_its_incidents_signatures_and_baseline(folder, state, days
     (state.folder / "epitope.sqlite").write_bytes(gzip.decompress((folder / "state.sqlite.gz").read_bytes()))
     stored = {each.kind: each for each in state.incidents(everything=True)}
     assert {kind: each.status for kind, each in stored.items()} == {"anomaly": "confirmed", "port_scan": "open"}
-    assert (len(state.flows(stored["anomaly"])), len(state.benign_rows())) == (40, 1200)
+    assert (len(state.flows(stored["anomaly"])), len(state.benign_rows())) == (40, 1400)
     assert (len(state.suppressions()), len(state.families()), state.audit()[0].who) == (1, 1, "analyst")
     only(epitope.scan(days / "wednesday.pcap", state=state, only=[epitope.Stage.BASELINE]).incidents, "anomaly")
     only(epitope.scan(days / "wednesday.pcap", state=state).incidents, "learned")
