@@ -15,8 +15,6 @@ from epitope.detect.conditions import BOUNDS, Condition, value_of
 from epitope.detect.signatures import Signature
 from epitope.models.data import Array
 
-col = pl.col
-
 
 @dataclass(frozen=True)
 class _Lookup:
@@ -24,7 +22,7 @@ class _Lookup:
     bits: Array
 
 
-def _classes(values: pl.Expr, conditions: Sequence[Condition]) -> tuple[pl.Expr, pl.Series]:
+def _classes(values: pl.Expr, conditions: Sequence[Condition]) -> tuple[pl.Expr, Array]:
     """The class of each value, and an example of each class."""
     if conditions[0].test in BOUNDS:
         bounds = np.array([each.value for each in conditions], float)
@@ -33,17 +31,22 @@ def _classes(values: pl.Expr, conditions: Sequence[Condition]) -> tuple[pl.Expr,
         classes = values.cast(pl.Float64).map_batches(
             lambda own: (edges.search_sorted(own, "right") + 1).set(own.is_null(), 0), pl.UInt32, is_elementwise=True
         )
-        return classes, pl.Series([None, -np.inf, *edges], dtype=pl.Float64)
+        return classes, np.array([np.nan, -np.inf, *edges])
     named = sorted({str(value) for each in conditions if isinstance(each.value, tuple) for value in each.value})
     texts = values.cast(pl.String)
     classes = texts.replace_strict(named, list(range(2, len(named) + 2)), default=1, return_dtype=pl.UInt32)
-    return pl.when(texts.is_not_null()).then(classes).otherwise(0), pl.Series([None, "".join(named) + "?", *named])
+    return pl.when(texts.is_not_null()).then(classes).otherwise(0), np.array([None, None, *named], object)
 
 
-def _allowed(condition: Condition, examples: pl.Series) -> Array:
-    if isinstance(condition.value, tuple):
-        condition = Condition(condition.feature, condition.test, tuple(map(str, condition.value)))
-    return examples.to_frame("value").select(condition.of(col("value"))).to_series().to_numpy()
+def _allowed(condition: Condition, examples: Array) -> Array:
+    """`Condition.of` for the examples, without a query for each of thousands of conditions."""
+    if not isinstance(condition.value, tuple):
+        return examples >= condition.value if condition.test == "at least" else examples <= condition.value
+    known = np.arange(len(examples)) > 0
+    if condition.test in ("is", "is not"):
+        named = np.logical_or.reduce([examples == str(each) for each in condition.value])
+        return known & (named == (condition.test == "is"))
+    return known  # a search is made later, on the rows that are left
 
 
 class SignatureIndex:
@@ -66,8 +69,7 @@ class SignatureIndex:
         allowed = np.zeros((len(examples), -(-self._count // 64) * 64), bool)
         allowed[:, : self._count] = True
         for number, each in conditions:
-            is_search = each.test in ("contains", "starts with")
-            allowed[:, number] &= np.arange(len(examples)) > 0 if is_search else _allowed(each, examples)
+            allowed[:, number] &= _allowed(each, examples)
         return _Lookup(classes, np.packbits(allowed, 1).view(np.uint64))
 
     def matches(self, rows: pl.DataFrame) -> tuple[Array, Array]:
