@@ -94,7 +94,7 @@ def signature_details(signature: Signature) -> RenderableType:
         f"it matches {test.attack_hits:,} of {counted(test.attack_flows, 'sampled flow')}",
         tested_on=f"{counted(test.benign_flows, 'ordinary flow')} ({test.same_service_flows:,} of its service); "
         f"it matches {test.benign_hits:,}",
-        false_alarms=f"under {test.false_alarm_bound:.2%} of flows like those",
+        false_alarms=f"under {test.false_alarm_bound:.2%} of flows like those" if test.benign_flows else "unknown",
         alerts_at=f"{counted(signature.least_flows, 'matching flow')} from one source",
         served=f"{duration(signature.service.seconds)} and {counted(signature.service.flows, 'flow')}"
         if signature.service.flows
