@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 from epitope.flows.tracker import FlowTracker
 from epitope.rules import inspector
 from epitope.rules.memory import Table
+from epitope.rules.screen import http_reader
 from epitope.rules.screen.records import STREAM_DEPTH
 from epitope.settings import FlowSettings
 from epitope.sources.inspection import Inspection
@@ -142,10 +143,10 @@ def test_past_the_depth_packets_are_inspected_one_by_one():
 
 
 @pytest.mark.parametrize(
-    ("body", "memory", "limit"), [(200_000, 1 << 30, "rule_bodies_cut"), (9000, 4000, "rule_messages_cut_for_memory")]
+    ("body", "memory", "limit"), [(200_000, 1000, "rule_bodies_cut"), (9000, 4, "rule_http_cut_for_memory")]
 )
 def test_the_start_of_a_long_body_is_inspected_and_the_cut_counted(body, memory, limit, monkeypatch):
-    monkeypatch.setattr(inspector, "MOST_HELD_BYTES", memory)
+    monkeypatch.setattr(http_reader, "MOST_BLOCKS", memory)
     matches, limits = run(talk(http_request("a"), http_response(b"MZ" + bytes(body))), rule('file.data; content:"MZ";'))
     assert (len(matches), limits) == (1, {limit: 1})
 
@@ -174,3 +175,44 @@ def test_rules_can_change_between_batches_and_keep_their_bits():
     with saved(wire) as paths:
         batches = [each for each in inspection.judge(items(paths)) if hasattr(each, "frames")]
     assert [each.frames["match"]["sid"].to_list() for each in batches] == [[2]]
+
+
+@pytest.mark.parametrize(
+    ("target", "normal"),
+    [
+        (b"/a//b/./c/../d", "/a/b/d"),
+        (b"/../../etc/..", "/"),
+        (b"/a%2f..%5cb?c=%41/../%", "/b?c=A/../%"),
+        (b"/%u0041%uff21%u4e00%u12", "/AA?%u12"),
+        (b"http://user@Host:81/x", "/x"),
+    ],
+)
+def test_a_target_is_normalised(target, normal):
+    wire = talk(b"GET " + target + b" HTTP/1.1\r\n\r\n", http_response(b""))
+    assert sids(wire, rule(f'http.uri; content:"{normal}"; bsize:{len(normal)};')) == [1]
+
+
+@pytest.mark.parametrize(
+    ("options", "matches"),
+    [
+        ('http.header; content:"X-A: 1 2, 3|0d 0a|";', True),
+        ('http.header; content:"secret";', False),
+        ('http.header_names; content:!"Referer"; content:"Cookie";', True),
+        ('http.header_names; content:"Cookie"; content:!"Host"; distance:0;', True),
+        ('http.header_names; content:!"Host";', False),
+        ('http.referer; content:!"elsewhere";', False),
+        ('http.host; dotprefix; content:".example.org"; endswith;', True),
+        ('http.request_header; content:"Cookie: secret"; startswith;', True),
+    ],
+)
+def test_the_sieve_passes_every_head_that_matches(options, matches):
+    head = b"GET / HTTP/1.1\r\nHost: Example.org:80\r\nX-A:1\r\n 2\r\nCookie: secret\r\nx-a: 3\r\n\r\n"
+    assert sids(talk(head, http_response(b"")), rule(options)) == [1] * matches
+
+
+def test_a_mail_past_the_memory_limit_is_inspected_as_it_stands(monkeypatch):
+    monkeypatch.setattr(inspector, "MOST_HELD_BYTES", 4000)
+    mail = b"Content-Disposition: attachment; filename=a.exe\r\n\r\nMZ" + b"x" * 9000
+    turns = b"", b"220 mail ESMTP\r\n", b"EHLO a\r\n", b"250 ok\r\n", b"DATA\r\n", b"354 go\r\n", mail
+    matches, limits = run(talk(*turns, port=25), rule('file.data; content:"MZ";'))
+    assert (len(matches), limits) == (1, {"rule_messages_cut_for_memory": 1})

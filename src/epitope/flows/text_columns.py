@@ -8,6 +8,7 @@ from epitope.kernels.octets import LF
 from epitope.kernels.text import put, put_address, put_hex, put_mac
 
 LONGEST_ADDRESS = 40
+FEW_BYTES = 50_000  # which Python splits before Polars' reader has started
 
 
 @entry_kernel
@@ -37,8 +38,8 @@ def _write_hex(rows: Records, lengths: Records, out: Bytes) -> int:
 
 
 def lines(text: Bytes) -> pl.Series:
-    if not len(text):
-        return pl.Series(dtype=pl.String)
+    if len(text) < FEW_BYTES:
+        return pl.Series(text.tobytes().decode().split("\n")[:-1], dtype=pl.String)
     # The blank first line keeps Polars from taking text out of traffic for a compressed file's magic number.
     return pl.read_lines(b"".join((b"\n", text.data))).to_series()[1:]
 

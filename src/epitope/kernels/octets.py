@@ -70,9 +70,14 @@ def le32(data: Bytes, at: int) -> int:
 
 
 @kernel
-def be64(data: Bytes, at: int) -> int:
+def le64(data: Bytes, at: int) -> int:
     _require(data, at, 8)
-    return _swap(_load(data, at, 8))
+    return _load(data, at, 8)
+
+
+@kernel
+def be64(data: Bytes, at: int) -> int:
+    return _swap(le64(data, at))
 
 
 @kernel
@@ -100,6 +105,16 @@ def copy(target: Bytes, to: int, source: Bytes) -> None:
     """Copy all of `source` to `target[to:]`. They may overlap."""
     _require(target, to, len(source))
     _move(target, to, source)
+
+
+@kernel
+def equal(one: Bytes, other: Bytes) -> bool:
+    at = 0
+    while at + 8 <= len(one) == len(other) and le64(one, at) == le64(other, at):
+        at += 8
+    while at < len(one) == len(other) and u8(one, at) == u8(other, at):
+        at += 1
+    return at == len(one) == len(other)
 
 
 @kernel

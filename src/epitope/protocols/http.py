@@ -45,14 +45,13 @@ def is_mid_request(stream: Record) -> bool:
 
 
 @kernel
-def _head_end(stream: Record, data: Bytes) -> int:
+def head_end(data: Bytes, at: int) -> int:
     """The position after the empty line, or 0."""
-    at = find(data, max(stream.scanned - 2, 0), LF)
+    at = find(data, at, LF)
     while at < len(data):
         if has(data, at, b"\n\n") or has(data, at, b"\n\r\n"):
             return at + (2 if u8(data, at + 1) == LF else 3)
         at = find(data, at + 1, LF)
-    stream.scanned = len(data)
     return 0
 
 
@@ -188,8 +187,9 @@ def _head(out: Record, session: Record, direction: int, data: Bytes, final: bool
         verdict = starts_request(data, final) if is_client else starts_response(data, final)
         if verdict != YES:
             return WAIT if verdict == UNSURE else hand_over(stream, App.UNKNOWN)
-    end = _head_end(stream, data)
+    end = head_end(data, max(stream.scanned - 2, 0))
     if not end and not final:
+        stream.scanned = len(data)
         return WAIT
     head, stream.scanned = data[:end] if end else data, 0
     if is_client:

@@ -8,7 +8,7 @@ import numpy as np
 from epitope.kernels.jit import Bytes, Record, Records, kernel, record
 from epitope.kernels.octets import LF, copy
 from epitope.kernels.text import put, put_escaped
-from epitope.protocols.session import ENDS
+from epitope.protocols.session import ENDS, turn
 
 LONGEST_FIELD = 1024
 LONGEST_MESSAGE = 32768  # the most of a stream that a parser sees at once
@@ -80,10 +80,7 @@ def emit(out: Record, session: Record, kind: Kind, values: tuple[int, int, int, 
     out.count += 1
     message.ends = ends
     if session.client:
-        turned = message.ends
-        turned.src_port, turned.dest_port = ends.dest_port, ends.src_port
-        for word in range(2):
-            turned.src[word], turned.dest[word] = ends.dest[word], ends.src[word]
+        turn(message.ends, ends)
     message.micros, message.number, message.kind, message.line = out.micros, out.number, kind.value, out.lines
     message.blob_at = message.blob_end = 0
     for index in range(4):

@@ -67,6 +67,14 @@ SESSION = record(
 
 
 @kernel
+def turn(turned: Record, ends: Record) -> None:
+    """Give `turned` the addresses and ports of `ends`, the other way round."""
+    turned.src_port, turned.dest_port = ends.dest_port, ends.src_port
+    for word in range(2):
+        turned.src[word], turned.dest[word] = ends.dest[word], ends.src[word]
+
+
+@kernel
 def hand_over(stream: Record, parser: App) -> int:
     stream.parser, stream.phase, stream.scanned, stream.mark = parser.value, 0, 0, 0
     return AGAIN

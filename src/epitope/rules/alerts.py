@@ -28,8 +28,9 @@ def _about(rule: Rule, tuning: Tuning) -> tuple[int | str, ...]:
     return rule.gid, rule.sid, rule.rev, priority, *texts, json.dumps(rule.metadata)
 
 
-def alert_frame(alerts: Sequence[Alert], views: Records, tuning: Tuning) -> pl.DataFrame:
-    rows, turned = views[[alert.view for alert in alerts]], np.array([alert.turned for alert in alerts])
+def alert_frame(alerts: Sequence[Alert], rows: Records, tuning: Tuning) -> pl.DataFrame:
+    """`rows` has each alert's view."""
+    turned = np.array([alert.turned for alert in alerts])
     rules = {id(alert.rule): alert.rule for alert in alerts}
     about = {key: _about(rule, tuning) for key, rule in rules.items()}
     from_server = rows["traits"] & TO_CLIENT != 0

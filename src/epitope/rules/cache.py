@@ -14,6 +14,7 @@ import numpy as np
 from epitope.errors import EpitopeError
 from epitope.files import replacing
 from epitope.kernels.caches import cache_file
+from epitope.kernels.jit import Records, record
 from epitope.rules.compiled import Group, Index, Refusal, RuleSet, Search
 from epitope.rules.patterns import Patterns
 from epitope.rules.screen.runner import Plan
@@ -24,7 +25,11 @@ log = logging.getLogger(__name__)
 
 
 def _save(index: Index, path: Path) -> None:
-    arrays: dict[str, Any] = index.plan.sieve._asdict()
+    arrays: dict[str, Any] = {
+        f"{name}{at}": array
+        for at, sieve in enumerate((index.plan.sieve, index.plan.http_sieve))
+        for name, array in sieve._asdict().items()
+    }
 
     def stored(content: bytes) -> str:
         name = f"bytes{len(arrays)}"
@@ -39,9 +44,15 @@ def _save(index: Index, path: Path) -> None:
         )
         for occasion, group in index.groups.items()
     ]
-    outline = json.dumps(vars(index) | {"groups": groups, "plan": index.plan[1:]})
+    outline = json.dumps(vars(index) | {"groups": groups, "plan": index.plan[2:]})
     with replacing(path) as file:
         np.savez(file, outline=np.frombuffer(outline.encode(), np.uint8), **arrays)
+
+
+def _aligned(array: Records) -> Records:
+    """Loaded records lack the mark that they are aligned, for which a kernel would be compiled anew."""
+    fields = array.dtype.fields
+    return array.view(record(**{name: field[0] for name, field in fields.items()})) if fields else array
 
 
 def _load(path: Path) -> Index:
@@ -55,7 +66,8 @@ def _load(path: Path) -> Index:
             tuple(occasion): Group(always, [Search(key, example, patterns(name)) for key, example, name in searches])
             for occasion, always, searches in outline["groups"]
         }
-        plan = Plan(Sieve(*(arrays[each] for each in Sieve._fields)), *outline["plan"])
+        sieve, http_sieve = (Sieve(*(_aligned(arrays[f"{name}{at}"]) for name in Sieve._fields)) for at in range(2))
+        plan = Plan(sieve, http_sieve, *outline["plan"])
     refusals = [Refusal(*each) for each in outline["refusals"]]
     return Index(**outline | {"groups": groups, "plan": plan, "refusals": refusals})
 

@@ -4,9 +4,10 @@ from collections.abc import Callable, Mapping, Sequence
 from functools import lru_cache
 
 from epitope.rules.apps.parser import Buffers
-from epitope.rules.compiled import COMMONPLACE, Group
+from epitope.rules.compiled import Group
 from epitope.rules.matching import Scope
 from epitope.rules.model import Rule, Section
+from epitope.rules.screen.needles import COMMONPLACE
 
 # A network's clients and servers send the same few values in these again and again.
 RECURRING = (

@@ -2,26 +2,25 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from epitope.rules.apps import PARSERS
-from epitope.rules.apps.http_heads import PARTS_OF_HEAD, WHOLE_HEAD
 from epitope.rules.apps.parser import Occasion
-from epitope.rules.buffers import BUFFERS, EARLY, FILE_APPS, HEADER_BUFFERS
+from epitope.rules.buffers import BUFFERS, FILE_APPS, HEADER_BUFFERS, LATE
 from epitope.rules.keywords.content import Content
 from epitope.rules.model import PAYLOAD, Rule, Section
 from epitope.rules.parser import ACTIONS, parse_rule
 from epitope.rules.patterns import Patterns, plain_contents, strength
 from epitope.rules.ranges import Variables
+from epitope.rules.screen import needles
+from epitope.rules.screen.needles import Demand, Needle
 from epitope.rules.screen.records import APP_NUMBERS
 from epitope.rules.screen.runner import Plan
 from epitope.rules.screen.tables import accepts_app, build_sieve
 from epitope.rules.syntax import RuleError, Statement, statements
 from epitope.rules.tuning import TUNING_FILES, Text, Tuning
 
-# Most messages have the same few values in these, so a match there says little.
-COMMONPLACE = ("http.method", "http.stat_code", "http.stat_msg", "http.protocol", "http.connection", "http.accept")
+Choice = tuple[Section, Content]
 
 
 class Refusal(NamedTuple):
@@ -83,13 +82,15 @@ class RuleSet:
         parsed.sort(key=lambda pair: self._order(pair[1]))
         rules = [rule for _, rule in parsed]
         on_messages = {place: rule for place, rule in enumerate(rules) if _message_sections(rule)}
-        groups = _groups(on_messages)
+        groups, of_http = _groups(on_messages)
         buffers = sorted({section.buffer for rule in rules for section in rule.sections})
         apps = {APP_NUMBERS[app] for app, _, _ in groups}
         apps |= {APP_NUMBERS[app] for app in FILE_APPS if APP_NUMBERS["tls"] in apps}  # TLS can start inside them
         plan = Plan(
-            build_sieve({place: rule for place, rule in enumerate(rules) if place not in on_messages}),
-            sum(1 << app for app in apps if app in PARSERS),
+            build_sieve({at: needles.of_packets(rule) for at, rule in enumerate(rules) if at not in on_messages}),
+            build_sieve(of_http),
+            sum(1 << app for app in apps),
+            sum({1 << side for app, side, _ in groups if app == "dns"}),
             any(name in HEADER_BUFFERS for name in buffers),
         )
         return Index([each.text for each, _ in parsed], refusals, len(found) - len(wanted), buffers, groups, plan)
@@ -129,35 +130,43 @@ def _message_sections(rule: Rule) -> list[Section]:
 def _occasions(rule: Rule) -> Iterator[Occasion]:
     phase = max(BUFFERS[section.buffer].phase for section in _message_sections(rule))
     for app in [rule.app] if rule.app else FILE_APPS:
-        if accepts_app(rule, APP_NUMBERS[app]):
+        if accepts_app(rule.app_conditions, APP_NUMBERS[app]):
             yield from ((app, side, phase) for side in rule.sides)
 
 
-def _merit(choice: tuple[Section, Content]) -> tuple[bool, bool, int]:
-    section, content = choice
-    is_telling = not section.buffer.startswith(COMMONPLACE)
-    return content.fast and is_telling, is_telling, strength(content)
+def _choices(rule: Rule) -> list[Choice]:
+    return [(section, content) for section in rule.sections for content in plain_contents(section)]
 
 
-def _where_to_seek(occasion: Occasion, section: Section, content: Content) -> tuple[str, Content]:
-    """A search costs more than the bytes it covers, so the buffers that are parts of an HTTP head share one."""
-    if section.key in PARTS_OF_HEAD and (section.key != PAYLOAD or occasion[::2] == ("http", EARLY)):
-        return WHOLE_HEAD, replace(content, depth=None, endswith=False)
-    return "file.data" if section.key == "http.response_body" else section.key, content
+def _merit(choice: Choice) -> tuple[bool, int]:
+    return choice[1].fast, strength(choice[1])
 
 
-def _groups(rules: dict[int, Rule]) -> dict[Occasion, Group]:
+def _best_in_body(rule: Rule, in_head: list[Needle]) -> Choice | None:
+    """None if the head has a better content, which the screen then seeks."""
+    own = [each for each in _choices(rule) if each[0].buffer == PAYLOAD or BUFFERS[each[0].buffer].phase == LATE]
+    best = max(own, key=_merit, default=None)
+    return None if best and any(_merit(best) <= (each.fast, strength(each)) for each, *_ in in_head) else best
+
+
+def _groups(rules: dict[int, Rule]) -> tuple[dict[Occasion, Group], dict[int, Demand]]:
+    """The rules that are sought in Python, and those that the screen seeks in HTTP's heads."""
     groups: dict[Occasion, Group] = defaultdict(Group)
+    demands: dict[int, Demand] = {}
     sought: dict[tuple[Occasion, str], dict[int, Content]] = defaultdict(dict)
     for place, rule in rules.items():
-        choices = ((section, content) for section in rule.sections for content in plain_contents(section))
-        best = max(choices, key=_merit, default=None)
         for occasion in _occasions(rule):
-            if best:
-                key, content = _where_to_seek(occasion, *best)
-                sought[occasion, key][place] = content
+            group, (app, _, phase) = groups[occasion], occasion
+            if app == "http":
+                demand = needles.of_http(rule, phase)
+                best = _best_in_body(rule, demand.seekable) if phase == LATE else None
+                demands |= {} if best else {place: demand}
             else:
-                groups[occasion].always.append(place)
+                best = max(_choices(rule), key=_merit, default=None)
+                group.always += [] if best else [place]
+            if best:
+                key = "file.data" if best[0].key == "http.response_body" else best[0].key
+                sought[occasion, key][place] = best[1]
     for (occasion, key), patterns in sought.items():
         groups[occasion].searches.append(Search(key, min(patterns), Patterns.of(patterns)))
-    return dict(groups)
+    return dict(groups), demands

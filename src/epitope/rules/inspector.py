@@ -10,7 +10,8 @@ import numpy as np
 from epitope.capture.packets import ICMP, ICMPV6, TCP, UDP
 from epitope.kernels.jit import Records
 from epitope.rules.apps import PARSERS
-from epitope.rules.apps.parser import Buffers, Message, Parser, Tools
+from epitope.rules.apps.http import body_buffers, head_buffers
+from epitope.rules.apps.parser import Buffers, Message, Occasion, Parser, Tools
 from epitope.rules.candidates import Candidates, judge_of, values_of
 from epitope.rules.compiled import RuleSet
 from epitope.rules.keywords.thresholds import lets_through
@@ -19,9 +20,10 @@ from epitope.rules.memory import Memory
 from epitope.rules.model import PAYLOAD, Rule, Section
 from epitope.rules.screen import records as r
 from epitope.rules.screen.fields import passes
+from epitope.rules.screen.http_reader import HttpMessage
 from epitope.rules.screen.runner import Selection
 
-MOST_HELD_BYTES = 256 << 20  # of unfinished messages, in all flows together
+MOST_HELD_BYTES = 128 << 20  # of unfinished messages, in all flows together
 _ENDS, VIEW_BYTES = struct.Struct("=8x4Q2H"), r.VIEW.itemsize  # how a view starts
 TRANSPORT_HEADERS = {TCP: "tcp.hdr", UDP: "udp.hdr", ICMP: "icmpv4.hdr", ICMPV6: "icmpv6.hdr"}
 NAMING_BUFFERS = {"http": "http.host", "dns": "dns.query", "tls": "tls.sni"}
@@ -109,14 +111,15 @@ class Inspector:
         }
 
     def inspect(self, selection: Selection) -> list[Alert]:
-        views, data, candidates, ends = selection
+        views, data, candidates, ends, _ = selection
+        http = iter(selection.messages)
         columns = [views[name].tolist() for name in ("slot", "at", "end", "traits", "news", "app")]
         flows, groups, subject, first = self._flows, self._candidates, _Subject(views), 0
         alerts: list[Alert] = []
         matches: list[tuple[Rule, bool, bytes | None]] = []
         for index, last, slot, at, end, traits, news, app in zip(count(), ends, *columns, strict=False):
             flow = flows.pop(slot, None) if news == r.FLOW_OVER else flows.get(slot)
-            if at == end and first == last and not news & r.AFTER_GAP and not (flow and flow.held):
+            if at == end and first == last and not news & (r.AFTER_GAP | r.HAS_MESSAGES) and not (flow and flow.held):
                 continue
             if not flow:
                 flow = flows.setdefault(slot, _Flow()) if slot else _Flow()
@@ -126,20 +129,34 @@ class Inspector:
                 buffers[PAYLOAD] = (payload,)
                 for rule in self._matching(candidates[first:last], buffers, subject.at(index, False, flow), None):
                     matches.append((rule, False, None))
-            if news and (flow.parser or app in PARSERS):
-                side = traits & r.TO_CLIENT != 0
+            side, tried = traits & r.TO_CLIENT != 0, []
+            if news & r.HAS_MESSAGES:
+                tried = self._http_candidates(next(http))
+            elif news and (flow.parser or app in PARSERS):
                 for occasion, buffers in self._parse(flow, app, side, payload, traits, news):
-                    if occasion in groups and not flow.passed and (places := groups[occasion].of(buffers)):
-                        for rule in self._matching(
-                            places, buffers, subject.at(index, occasion[1] != side, flow), traits
-                        ):
-                            names = buffers.get(NAMING_BUFFERS.get(occasion[0], ""))
-                            matches.append((rule, subject.turned, names[0] if names else None))
+                    if occasion in groups and (places := groups[occasion].of(buffers)):
+                        tried.append((occasion, buffers, places))
+            for (protocol, sender, _), buffers, places in () if flow.passed else tried:
+                for rule in self._matching(places, buffers, subject.at(index, sender != side, flow), traits):
+                    names = buffers.get(NAMING_BUFFERS.get(protocol, ""))
+                    matches.append((rule, subject.turned, names[0] if names else None))
             if matches:
                 alerts += self._conclude(matches, subject, flow, (int(views["number"][index]), slot))
                 matches.clear()
             first = last
         return alerts
+
+    def _http_candidates(self, messages: list[HttpMessage]) -> list[tuple[Occasion, Buffers, list[int]]]:
+        tried = []
+        for message in messages:
+            occasion, places, buffers = ("http", message.side, int(message.has_body)), message.rules, {}
+            if message.has_body and occasion in self._candidates:
+                buffers = body_buffers(message)
+                if found := self._candidates[occasion].of(buffers):
+                    places = sorted(places + found)
+            if places:
+                tried.append((occasion, head_buffers(message) | buffers, places))
+        return tried
 
     def _own_buffers(self, selection: Selection, index: int) -> Buffers:
         if not self.rule_set.index.plan.keeps_headers:
@@ -175,7 +192,7 @@ class Inspector:
         matched, rules, judges, scope, memory = [], self._rules, self._judges, self._scope, self._memory
         for place in places:
             rule = rules[place]
-            if rule.needs_flow_bits and not subject.variables:
+            if rule.needed_bits and subject.variables.keys().isdisjoint(rule.needed_bits):
                 continue
             if rule.on_validity:
                 _add_validity(buffers, subject.micros // 1_000_000)

@@ -37,6 +37,7 @@ Match = Callable[[bytes, int, Scope], bool]  # given the position after the prev
 class Step:
     relative = False  # it starts from the previous match
     moves = False  # it becomes the previous match
+    least_size = 0  # of a buffer that it can match
 
     def before(self, rest: Match, retry: bool) -> Match:
         """This condition, then the rest. `retry` says whether another position could change the rest's answer."""
@@ -49,6 +50,7 @@ class Check(Step):
 
     passes: Match
     relative: bool = False
+    least_size: int = 0
 
     def before(self, rest: Match, retry: bool) -> Match:
         passes = self.passes

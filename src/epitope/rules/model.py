@@ -91,7 +91,7 @@ class Rule:
     tests: list[Test] = field(default_factory=list)
     conditions: list[Condition] = field(default_factory=list)
     effects: list[Effect] = field(default_factory=list)
-    needs_flow_bits: bool = False
+    needed_bits: list[str] = field(default_factory=list)  # one of these flow bits must be set
     on_validity: bool = False  # it needs to know whether a certificate is in date
     threshold: Threshold | None = None
     alerts: bool = True
@@ -106,6 +106,10 @@ class Rule:
     # While the options are read: the sticky buffer, and the names of extracted numbers.
     sticky: Section | None = None
     extracted: set[str] = field(default_factory=set)
+
+    @property
+    def app_conditions(self) -> tuple[tuple[str, bool], ...]:
+        return (*self.app_tests, *([(self.app, False)] if self.app else []))
 
     @property
     def passes_flow(self) -> bool:

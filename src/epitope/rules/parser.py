@@ -68,6 +68,8 @@ def _settle_buffers(rule: Rule) -> None:
             rule.sides &= buffer.sides
             if buffer.app:
                 rule.require_app(buffer.app)
+            if section.steps and isinstance(section.steps[0], Content):
+                section.steps[0].anchor()
         elif section.buffer in HEADER_BUFFERS:
             rule.on_packets = True
     names = {section.buffer for section in rule.sections}

@@ -3,15 +3,15 @@
 from collections.abc import Iterator
 
 import numpy as np
-import polars as pl
 
 from epitope.capture.packets import PacketBatch
 from epitope.flows.records import PLACEMENT
 from epitope.flows.schema import Batch
 from epitope.flows.tracker import FlowTracker, Output
+from epitope.kernels.jit import Records
 from epitope.rules.alerts import alert_frame
 from epitope.rules.compiled import RuleSet
-from epitope.rules.inspector import Inspector
+from epitope.rules.inspector import Alert, Inspector
 from epitope.rules.screen.runner import Screen, Selection
 from epitope.settings import FlowSettings
 
@@ -41,14 +41,22 @@ class Inspection:
 
     def judge(self, items: Iterator[Output | Selection]) -> Iterator[Output | Batch]:
         """Selections become batches with a `match` frame. The table's own output passes through."""
-        frames: list[pl.DataFrame] = []
+        alerts: list[Alert] = []
+        views: list[Records] = []
+
+        def taken() -> Batch:
+            frame = alert_frame(alerts, np.concatenate(views), self._inspector.rule_set.tuning)
+            alerts.clear()
+            views.clear()
+            return Batch({"match": frame})
+
         for item in items:
-            if isinstance(item, Selection) and (alerts := self._inspector.inspect(item)):
-                frames.append(alert_frame(alerts, item.views, self._inspector.rule_set.tuning))
-            if frames and (isinstance(item, Output) or sum(map(len, frames)) > ALERTS_AT_ONCE):
-                yield Batch({"match": pl.concat(frames, rechunk=True)})
-                frames = []
+            if isinstance(item, Selection) and (raised := self._inspector.inspect(item)):
+                alerts += raised
+                views.append(item.views[[alert.view for alert in raised]])
+            if alerts and (isinstance(item, Output) or len(alerts) > ALERTS_AT_ONCE):
+                yield taken()
             if isinstance(item, Output):
                 yield item
-        if frames:
-            yield Batch({"match": pl.concat(frames, rechunk=True)})
+        if alerts:
+            yield taken()

@@ -25,7 +25,7 @@ def _name(data: bytes, at: int) -> tuple[bytes, int]:
 
 class Dns(Parser):
     def datagram(self, side: int, data: bytes) -> Iterable[Message]:
-        if len(data) < HEADER or (side and "dns.opcode" not in self.tools.wanted):
+        if len(data) < HEADER:
             return ()
         names, at = [], HEADER
         try:

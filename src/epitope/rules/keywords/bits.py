@@ -41,7 +41,7 @@ def _flowbits(rule: Rule, value: str) -> None:
             subject.variables[name] = 1
 
     if command in TESTS:
-        rule.needs_flow_bits |= wanted
+        rule.needed_bits = names if wanted else rule.needed_bits
         rule.conditions.append(lambda memory, subject: any((each in subject.variables) == wanted for each in names))
     elif command in CHANGES:
         rule.effects.append(change)

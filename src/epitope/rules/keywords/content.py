@@ -25,6 +25,11 @@ class Content(Step):
     def __post_init__(self) -> None:
         self.moves = not self.negated
 
+    def anchor(self) -> None:
+        """For the first in a buffer, a relative place is a fixed one, which is quicker to rule out."""
+        if self.relative and isinstance(start := self.distance or 0, int) and start >= 0:
+            self.offset, self.depth, self.distance, self.within, self.relative = start, self.within, None, None, False
+
     def before(self, rest: Match, retry: bool) -> Match:
         pattern, size = self.pattern.lower() if self.nocase else self.pattern, len(self.pattern)
         relative, nocase, negated, endswith = self.relative, self.nocase, self.negated, self.endswith

@@ -39,7 +39,7 @@ def _isdataat(rule: Rule, value: str) -> None:
     def passes(data: bytes, at: int, scope: Scope) -> bool:
         return ((at if relative else 0) + scope.value(amount) < len(data) + slack) != negated
 
-    rule.add(Check(passes, relative))
+    rule.add(Check(passes, relative, 0 if negated or relative or isinstance(amount, str) else min(amount, 1 << 30)))
 
 
 KEYWORDS: dict[str, Callable[[Rule, str], None]] = {"bsize": _bsize, "urilen": _urilen, "isdataat": _isdataat}

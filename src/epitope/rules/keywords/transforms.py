@@ -4,8 +4,8 @@ import hashlib
 import re
 from collections.abc import Callable
 from functools import partial
+from urllib.parse import unquote_to_bytes
 
-from epitope.rules.decoding import from_percent
 from epitope.rules.keywords.regex import Regex
 from epitope.rules.matching import Scope
 from epitope.rules.model import Rule, Transform
@@ -24,7 +24,7 @@ PLAIN: dict[str, Apply] = {
     "compress_whitespace": lambda data, scope: re.sub(rb"(\s)\s+", rb"\1", data),
     "to_lowercase": lambda data, scope: data.lower(),
     "to_uppercase": lambda data, scope: data.upper(),
-    "url_decode": lambda data, scope: from_percent(data.replace(b"+", b" ")),
+    "url_decode": lambda data, scope: unquote_to_bytes(data.replace(b"+", b" ")),
     "header_lowercase": lambda data, scope: re.sub(rb"(?m)^[^:\n]+", lambda name: name[0].lower(), data),
     "strip_pseudo_headers": lambda data, scope: re.sub(rb"(?m)^:.*\n?", b"", data),
     **{f"to_{algorithm}": _digest(algorithm) for algorithm in ("md5", "sha1", "sha256")},

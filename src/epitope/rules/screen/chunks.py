@@ -6,7 +6,7 @@ from epitope.capture.packets import ACK, FIN, RST, SYN, TCP
 from epitope.kernels.jit import Bytes, Record, kernel
 from epitope.kernels.octets import LF, copy, u8
 from epitope.protocols.segments import hold, next_early, past
-from epitope.protocols.session import App
+from epitope.protocols.session import App, turn
 from epitope.protocols.ssh import NEWKEYS
 from epitope.rules.screen import records as r
 from epitope.rules.screen.records import Field
@@ -20,11 +20,9 @@ def new_view(screen: Record, watch: Record, slot: int, side: int, traits: int) -
     view, flow = screen.views[screen.view_count], watch.ends
     screen.view_count += 1
     view.ends = flow
-    ends, fields = view.ends, view.fields
+    fields = view.fields
     if side:
-        ends.src_port, ends.dest_port = flow.dest_port, flow.src_port
-        for word in range(2):
-            ends.src[word], ends.dest[word] = flow.dest[word], flow.src[word]
+        turn(view.ends, flow)
     view.micros, view.number, view.slot, view.app, view.news = watch.micros, watch.number, slot, watch.app, 0
     view.ip_at = view.transport_at = view.at = view.end = screen.used
     view.traits = traits | (r.TO_CLIENT if side != watch.client else 0) | (r.ESTABLISHED if watch.established else 0)

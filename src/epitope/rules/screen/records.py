@@ -43,15 +43,17 @@ APP_NUMBERS = {app.name.lower(): app.value for app in (*_NAMED, App.TELNET)} | {
 # A view's traits. The first six say which rules it is for.
 FOR_PACKET_RULES, FOR_STREAM_RULES, IS_CHUNK, FIRST_THIS_WAY, APP_JUST_KNOWN = 1, 2, 4, 8, 16
 LEFT_OPEN, TO_CLIENT, ESTABLISHED, HAS_PAYLOAD = 32, 64, 128, 256
+IS_HEAD, HAS_BODY = 1, 2  # in place of those six, for an HTTP message
 TRAITS = 512
 # News for the protocol parsers.
-TO_PARSE, AFTER_GAP, SIDE_CLOSED, FLOW_OVER = 1, 2, 4, 8
+TO_PARSE, AFTER_GAP, SIDE_CLOSED, FLOW_OVER, HAS_MESSAGES = 1, 2, 4, 8, 16
 
 CHUNK_BYTES = 2560  # a stream is inspected whenever this much has gathered
 STREAM_DEPTH = 1 << 20  # past this, packets are inspected one by one
 PENDING_BUFFERS = 32768
 EARLY_POOLS = 4
-VIEW_ROOM, BYTE_ROOM, PAIR_ROOM = 1 << 15, 8 << 20, 1 << 18
+LONGEST_PAYLOAD = 1 << 18
+VIEW_ROOM, BYTE_ROOM = 1 << 15, 8 << 20
 SPARE_VIEWS, SPARE_BYTES = 1024, 1 << 20  # more than one packet can fill
 
 VIEW = record(
@@ -113,6 +115,7 @@ SCREEN = record(
     highest_slot="i8",
     idle="i8",
     parsed_apps="i8",  # a bit for each
+    dns_sides="i8",  # whose datagrams are parsed
     keeps_headers="?",
     view_count="i8",
     used="i8",
@@ -131,16 +134,18 @@ SCREEN = record(
 # The sieve's tables. An entry is one direction of one rule.
 ENTRY = record(
     rule="i4",
+    least_size="i4",
     first_test="i4",
     end_test="i4",
     first_needle="i4",
     end_needle="i4",
     sought="i4",  # the needle that holds its gram
     gram_at="i4",
-    same_hash="i4",  # the next entry with such a gram, plus one
     last_view="i8",
 )
-GRAM, HASH_BITS, CHAIN_SHIFT = 4, 20, 4  # a hash has a bit of its own, and shares a chain with 15 others
+ANY_CASE = 0x20202020
+GRAM, HASH_BITS, CHAIN_SHIFT = 4, 18, 3  # a hash has a byte of its own, and shares a chain with 7 others
+LINK = record(gram="u4", next="i4")  # an entry's gram in lower case, and the next entry of its chain, plus one
 TEST = record(field="i8", other="i8", mask="i8", low="i8", high="i8", negated="?")
-NEEDLE = record(at="i4", size="i4", start="i4", end="i4", nocase="?")
+NEEDLE = record(at="i4", size="i4", start="i4", end="i4", span="i2", nocase="?", negated="?")
 BY_TRAITS, BY_PROTO, BY_APP, BY_SRC_PORT, BY_DEST_PORT = range(5)

@@ -1,5 +1,6 @@
-"""The screen as Python sees it: it owns the memory, runs both passes, and hands on what was picked."""
+"""The screen as Python sees it: it owns the memory, runs each pass, and hands on what was picked."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -10,8 +11,10 @@ from epitope.capture.packets import FRAME, PACKET, Outcome, PacketBatch
 from epitope.flows.records import PLACEMENT, SHARDS
 from epitope.flows.tracker import shard_slots
 from epitope.kernels.jit import Records, sparse_zeros
-from epitope.rules.screen.records import PAIR_ROOM, SCREEN, VIEW, WATCH
-from epitope.rules.screen.sieve import Sieve, keep_wanted, sift
+from epitope.rules.screen.http_reader import HttpMessage, HttpReader
+from epitope.rules.screen.records import HAS_MESSAGES, SCREEN, VIEW, WATCH
+from epitope.rules.screen.sieve import Sieve, keep_wanted
+from epitope.rules.screen.sifter import Sifter
 from epitope.rules.screen.views import make_views
 from epitope.settings import FlowSettings
 
@@ -23,13 +26,16 @@ class Selection(NamedTuple):
     data: bytes
     rules: list[int]  # the candidates of every view, in order
     rule_ends: list[int]  # where each view's candidates end
+    messages: list[list[HttpMessage]]  # of each view that has any
 
 
 class Plan(NamedTuple):
     """What a set of rules asks of the screen."""
 
     sieve: Sieve
+    http_sieve: Sieve
     parsed_apps: int  # a bit for each
+    dns_sides: int
     keeps_headers: bool
 
 
@@ -39,19 +45,19 @@ class Screen:
         self._state, self._watches = sparse_zeros(1, SCREEN), sparse_zeros(slots, WATCH)
         self._touched = sparse_zeros(slots, np.dtype("i8"))
         self._state["idle"] = max(settings.tcp_idle_seconds, settings.idle_seconds) + 1
-        self._serial = 1
+        self._http = HttpReader(slots)
         self.follow(plan)
 
     def follow(self, plan: Plan) -> None:
         """Change the rules, and keep the streams."""
-        self._sieve = plan.sieve._replace(entries=plan.sieve.entries.copy())
-        self._pairs = np.empty((PAIR_ROOM + len(plan.sieve.entries), 2), np.int64)
-        self._state["parsed_apps"], self._state["keeps_headers"] = plan.parsed_apps, plan.keeps_headers
+        self._sifter, self._http_sifter = Sifter(plan.sieve), Sifter(plan.http_sieve)
+        for name in ("parsed_apps", "dns_sides", "keeps_headers"):
+            self._state[name] = getattr(plan, name)
 
     @property
     def limits(self) -> dict[str, int]:
         state = self._state[0]
-        return {
+        return self._http.limits | {
             "rule_stream_buffers_exhausted": int(state["exhausted"] + state["pools"]["exhausted"].sum()),
             "rule_streams_past_depth": int(state["too_deep"]),
         }
@@ -72,12 +78,12 @@ class Screen:
 
     def _select(self) -> Selection:
         state = self._state[0]
-        total, parts, first = int(state["view_count"]), [np.empty(0, np.int64)], 0
-        while first < total:
-            first, count = sift(self._state, self._sieve, first, self._serial, self._pairs)
-            parts.append(self._pairs[:count, 0] << 32 | self._pairs[:count, 1])
-        pairs, ends = np.unique(np.concatenate(parts)), np.empty(total, np.int64)
+        views, data = state["views"][: state["view_count"]], state["data"]
+        pairs, ends = self._sifter.pairs(views, data), np.empty(len(views), np.int64)
+        messages: dict[int, list[HttpMessage]] = defaultdict(list)
+        for cause, message in self._http.read(views, data, self._http_sifter):
+            messages[cause].append(message)
+        views["news"][list(messages)] |= HAS_MESSAGES
         count, size = keep_wanted(self._state, pairs, ends)
-        self._serial += total
-        views = state["views"][:count].view(np.uint8).copy().view(VIEW)
-        return Selection(views, state["data"][:size].tobytes(), (pairs & 0xFFFFFFFF).tolist(), ends[:count].tolist())
+        kept, rules = views[:count].view(np.uint8).copy().view(VIEW), (pairs & 0xFFFFFFFF).tolist()
+        return Selection(kept, data[:size].tobytes(), rules, ends[:count].tolist(), list(messages.values()))

@@ -1,118 +1,54 @@
-"""Building the sieve from the rules on packets and streams."""
+"""Building the sieve from what rules demand."""
 
-from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Sequence
-from typing import Any
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from typing import Any, TypeVar
 
 import numpy as np
 
 from epitope.kernels.jit import Records
-from epitope.rules.keywords.content import Content
-from epitope.rules.model import PAYLOAD, Ends, Rule
-from epitope.rules.patterns import plain_contents, strength
-from epitope.rules.ranges import ALL_ADDRESSES, Bounds
+from epitope.rules.model import Ends
+from epitope.rules.ranges import ALL_ADDRESSES
 from epitope.rules.screen import records as r
+from epitope.rules.screen.grams import Grams
+from epitope.rules.screen.needles import Demand, Traits
 from epitope.rules.screen.sieve import Sieve, gram_hash
 
-WORTH_SEEKING = 6  # a weaker pattern is found too often
-COMMONEST = frozenset(b" \r\n0etaoinsrlc")
-NEARLY_FIXED = 16  # a pattern with this few possible places is quick to check
-MOST_NEEDLES, MOST_GRAMS = 4, 32
-FAR = (1 << 31) - 1
 HALF_WORD = 1 << 63
+Key = TypeVar("Key", bound=Hashable)
 
 
-def _window(content: Content) -> tuple[int, int]:
-    start, depth = content.offset or 0, content.depth
-    if isinstance(start, str):
-        return 0, FAR
-    return min(start, FAR), min(start + depth, FAR) if isinstance(depth, int) else FAR
-
-
-def _is_fixed(content: Content) -> bool:
-    start, end = _window(content)
-    return end - start - len(content.pattern) < NEARLY_FIXED
-
-
-def _contents(rule: Rule) -> list[Content]:
-    """The cheapest to rule out first."""
-    contents = [each for section in rule.sections if section.buffer == PAYLOAD for each in plain_contents(section)]
-    return sorted(contents, key=lambda content: (not _is_fixed(content), -strength(content)))
-
-
-def _sought(contents: list[Content]) -> Content | None:
-    return max(
-        (each for each in contents if len(each.pattern) >= r.GRAM and strength(each) >= WORTH_SEEKING),
-        key=strength,
-        default=None,
-    )
-
-
-def _gram(pattern: bytes, used: Counter[int]) -> tuple[int, int]:
-    """The place and hash of the four bytes least likely to be met: varied, not plain words, and not yet taken."""
-
-    def cost(at: int) -> int:
-        gram = pattern[at : at + r.GRAM].lower()
-        return (
-            used[hashes[at]]
-            - 2 * len(set(gram))
-            + sum(3 if byte in b"\0\1\xff" else byte in COMMONEST for byte in gram)
-        )
-
-    places = range(min(len(pattern) - r.GRAM + 1, MOST_GRAMS))
-    hashes = [gram_hash(int.from_bytes(pattern[at : at + r.GRAM], "little")) for at in places]
-    best = min(places, key=cost)
-    used[hashes[best]] += 1
-    return best, hashes[best]
-
-
-def _accepts_traits(rule: Rule, traits: int) -> bool:
-    has_payload = any(section.buffer == PAYLOAD for section in rule.sections)
-    if rule.once_each_way:
-        wanted = r.FIRST_THIS_WAY
-    elif rule.only_stream:
-        wanted = r.IS_CHUNK
-    elif rule.app_tests and not rule.sections and not rule.tests and not rule.conditions:
-        wanted = r.APP_JUST_KNOWN
-    else:
-        wanted = r.FOR_STREAM_RULES * rule.on_stream | r.FOR_PACKET_RULES * (rule.on_packets or not has_payload)
-        # As in Suricata, a rule that asks only for a protocol is tried once more on a connection that was not closed.
-        wanted |= r.LEFT_OPEN if rule.app and not rule.sections and not rule.tests else 0
-    return (
-        traits & wanted != 0
-        and int(traits & r.TO_CLIENT != 0) in rule.sides
-        and rule.established in (None, traits & r.ESTABLISHED != 0)
-        and (traits & r.HAS_PAYLOAD != 0 or not has_payload)
-    )
-
-
-def accepts_app(rule: Rule, app: int) -> bool:
-    tests = [*rule.app_tests, *([(rule.app, False)] if rule.app else [])]
+def accepts_app(tests: Iterable[tuple[str, bool]], app: int) -> bool:
     return all(app and (r.APP_NUMBERS[name] == app) != negated for name, negated in tests)
+
+
+def _members(keys: Sequence[Key]) -> dict[Key, int]:
+    """For each key, the mask of the entries that have it."""
+    members: dict[Key, int] = defaultdict(int)
+    for at, key in enumerate(keys):
+        members[key] |= 1 << at
+    return members
 
 
 class _Masks:
     """Distinct masks, numbered as they come."""
 
-    def __init__(self, entries: Sequence[tuple[Rule, Ends]]) -> None:
+    def __init__(self, entries: Sequence[Ends]) -> None:
         self._entries, self._rows = entries, {0: 0}
 
     def row(self, mask: int) -> int:
         return self._rows.setdefault(mask, len(self._rows))
 
-    def by_value(self, accepts: Callable[[Rule, int], bool], values: int) -> Records:
-        rows = np.zeros(1 << 16, np.int32)
+    def by_value(self, keys: Sequence[Key], accepts: Callable[[Key, int], bool], values: int) -> Records:
+        rows, members = np.zeros(1 << 16, np.int32), _members(keys)
         for value in range(values):
-            rows[value] = self.row(sum(1 << at for at, (rule, _) in enumerate(self._entries) if accepts(rule, value)))
+            rows[value] = self.row(sum(bits for key, bits in members.items() if accepts(key, value)))
         return rows
 
     def _steps(self, part: str) -> list[tuple[int, int]]:
         """Each bound of one part of the header, with the row that holds from there on."""
-        members: dict[Bounds, int] = defaultdict(int)
-        for at, (_, ends) in enumerate(self._entries):
-            members[getattr(ends, part)] |= 1 << at
         changes = defaultdict(int, {0: 0})
-        for bounds, bits in members.items():
+        for bounds, bits in _members([getattr(ends, part) for ends in self._entries]).items():
             for bound in bounds:
                 changes[bound] ^= bits
         mask = 0
@@ -137,46 +73,57 @@ def _words(masks: Iterable[int], bits: int) -> Records:
     )
 
 
-def build_sieve(rules: dict[int, Rule]) -> Sieve:
-    """`rules` are keyed by their place in the whole set."""
-    sought = {place: _sought(_contents(rule)) for place, rule in rules.items()}
-    places = sorted(rules, key=lambda place: sought[place] is not None)
+def build_sieve(demands: dict[int, Demand]) -> Sieve:
+    """`demands` are keyed by their rule's place in the whole set."""
+    places = sorted(demands, key=lambda place: (bool(demands[place].seekable), demands[place].traits))
     rows: list[tuple[int, ...]] = []
+    links: list[tuple[int, int]] = []
     tests: list[Any] = []
     needles: list[tuple[int, ...]] = []
-    patterns, by_hash, used = bytearray(), np.zeros(1 << r.HASH_BITS - r.CHAIN_SHIFT, np.int32), Counter[int]()
+    patterns, grams = (
+        bytearray(),
+        Grams(each.content.pattern for demand in demands.values() for each in demand.seekable),
+    )
+    hashes, by_hash = np.zeros(1 << r.HASH_BITS, np.uint8), np.zeros(1 << r.HASH_BITS - r.CHAIN_SHIFT, np.int32)
     for place in places:
-        rule, best, first_test, first_needle = rules[place], sought[place], len(tests), len(needles)
+        rule, _, checked, seekable, least_size = demands[place]
+        which, at, gram = grams.take([each.content.pattern for each in seekable])
+        bounds = len(tests), len(tests) + len(rule.tests), len(needles), len(needles) + len(checked)
         tests += map(tuple, rule.tests)
-        for content in [*_contents(rule)[:MOST_NEEDLES], *([best] if best else [])]:
-            needles.append((len(patterns), len(content.pattern), *_window(content), content.nocase))
+        for content, span, start, end in [*checked, *seekable[which : which + 1]]:
+            needles.append((len(patterns), len(content.pattern), start, end, span, content.nocase, content.negated))
             patterns += content.pattern.lower() if content.nocase else content.pattern
-        end_needle = len(needles) - bool(best)
         for _ in rule.ends:
-            at, hashed = _gram(best.pattern, used) if best else (0, 0)
+            hashed = gram_hash(gram)
             chain = hashed >> r.CHAIN_SHIFT
-            rows.append((place, first_test, len(tests), first_needle, end_needle, end_needle, at, by_hash[chain], 0))
-            if best:
-                by_hash[chain] = len(rows)
-    masks = _Masks([(rules[place], ends) for place in places for ends in rules[place].ends])
+            rows.append((place, least_size, *bounds, bounds[-1], at, 0))
+            links.append((gram, by_hash[chain]))
+            if seekable:
+                hashes[hashed], by_hash[chain] = 1, len(rows)
+    entries = [(demands[place], ends) for place in places for ends in demands[place].rule.ends]
+    masks = _Masks([ends for _, ends in entries])
     by_part = [
-        masks.by_value(_accepts_traits, r.TRAITS),
-        masks.by_value(lambda rule, proto: rule.protos is None or proto in rule.protos, 256),
-        masks.by_value(accepts_app, r.FAILED + 1),
+        masks.by_value([each.traits for each, _ in entries], Traits.accept, r.TRAITS),
+        masks.by_value([each.rule.protos for each, _ in entries], lambda own, proto: not own or proto in own, 256),
+        masks.by_value([each.rule.app_conditions for each, _ in entries], accepts_app, r.FAILED + 1),
         masks.by_port("src_port"),
         masks.by_port("dest_port"),
     ]
-    addresses = masks.by_address("src"), masks.by_address("dest")
-    unsought = sum(len(rules[place].ends) for place in places if not sought[place])
+    addresses, table = (masks.by_address("src"), masks.by_address("dest")), masks.table()
+    count = sum(not each.seekable for each, _ in entries)
+    unsought = _words([(1 << count) - 1], count)[0]
+    filled = np.packbits(table[:, : len(unsought)] & unsought != 0, axis=1, bitorder="little")
     return Sieve(
         np.array(rows, r.ENTRY),
+        np.array(links, r.LINK),
         np.array(tests, r.TEST),
         np.array(needles, r.NEEDLE),
         np.frombuffer(patterns, np.uint8),
-        masks.table(),
+        table,
         np.stack(by_part),
         *addresses,
-        _words([(1 << unsought) - 1], unsought)[0],
-        _words([sum(1 << hashed for hashed in used)], 1 << r.HASH_BITS)[0],
+        unsought,
+        _words((int.from_bytes(row, "little") for row in filled), len(unsought)),
+        hashes,
         by_hash,
     )

@@ -7,12 +7,11 @@ from epitope.kernels.text import IPV4_PREFIX
 from epitope.protocols.dns import PORT as DNS_PORT
 from epitope.protocols.session import App
 from epitope.rules.screen import records as r
-from epitope.rules.screen.chunks import append, cut, drain, is_parsed, new_view, receive
+from epitope.rules.screen.chunks import append, cut, drain, new_view, receive
 from epitope.rules.screen.fields import ip_header_size, read_ip, read_transport, transport_size
 
 SWEEP_SECONDS = 30  # a stream that is quiet for this long is inspected as it stands
 FLOWING = (TCP, UDP, ICMP, ICMPV6, SCTP, 50)  # rules take each packet of any other protocol by itself; 50 is ESP
-LONGEST_PAYLOAD = 1 << 18
 
 
 @kernel
@@ -99,7 +98,7 @@ def _add_bytes(screen: Record, view: Record, ip: Bytes, transport: Bytes, payloa
         view.transport_at = screen.used
         append(screen, view, transport)
         view.at = screen.used
-    append(screen, view, payload[:LONGEST_PAYLOAD])
+    append(screen, view, payload[: r.LONGEST_PAYLOAD])
     view.traits |= r.HAS_PAYLOAD if len(payload) else 0
 
 
@@ -131,11 +130,12 @@ def _view_carrier(screen: Record, watches: Records, packet: Record, placement: R
 def _view_packet(screen: Record, watch: Record, packet: Record, placement: Record, ip: Bytes, data: Bytes) -> None:
     slot, side, payload = placement.slot + 0, placement.side + 0, data[packet.at : packet.end]
     traits, hidden = _follow(watch, side, packet, placement), watch.encrypted
-    if packet.proto != TCP or not receive(screen, watch, slot, side, packet, payload[:LONGEST_PAYLOAD]):
+    if packet.proto != TCP or not receive(screen, watch, slot, side, packet, payload[: r.LONGEST_PAYLOAD]):
         traits |= r.FOR_STREAM_RULES
     view = screen.views[new_view(screen, watch, slot, side, traits)]
     view.app = watch.known_app
-    view.news = r.TO_PARSE if packet.proto == UDP and is_parsed(screen, watch.app) else 0
+    is_dns = packet.proto == UDP and watch.app == App.DNS.value
+    view.news = r.TO_PARSE if is_dns and screen.dns_sides >> (side ^ watch.client) & 1 else 0
     is_whole = packet.frames > 1
     transport = data[max(packet.at - transport_size(packet), 0) : packet.at]
     read_ip(view.fields, ip, is_whole)
