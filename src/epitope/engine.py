@@ -238,7 +238,8 @@ class Engine(ExitStack):
         for detector in detectors:
             sharing[detector.tally].append(detector)
         for tally, judges in sharing.items():
-            for counts in self.windows[tally].read():
+            least_weight = min(each.least_weight(context.thresholds) for each in judges)
+            for counts in self.windows[tally].read(least_weight):
                 for detector in judges:
                     yield from detector.judge(counts, context)
 

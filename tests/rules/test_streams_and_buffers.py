@@ -207,7 +207,7 @@ def test_a_target_is_normalised(target, normal):
 )
 def test_the_sieve_passes_every_head_that_matches(options, matches):
     head = b"GET / HTTP/1.1\r\nHost: Example.org:80\r\nX-A:1\r\n 2\r\nCookie: secret\r\nx-a: 3\r\n\r\n"
-    assert sids(talk(head, http_response(b"")), rule(options)) == [1] * matches
+    assert sids(talk(head, http_response(b"")), rule(f"flow:to_server; {options}")) == [1] * matches
 
 
 def test_a_mail_past_the_memory_limit_is_inspected_as_it_stands(monkeypatch):

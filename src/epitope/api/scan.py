@@ -9,8 +9,6 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-import polars as pl
-
 from epitope import host as traces
 from epitope.api.evidence import rules_for
 from epitope.api.knowledge import host_findings, knowledge_for
@@ -144,7 +142,8 @@ def scan(
             verdict.notices += state.heal(verdict, benign, settings)
         shown = [incident for incident in verdict.incidents if incident.status != Status.DISMISSED]
         clients, servers = (overview.top_hosts(engine.windows[tally].read()) for tally in overview.HOSTS)
-        timeline = pl.concat([pl.DataFrame(), *engine.windows[overview.TIMELINE].read()], how="diagonal")
+        seconds = verdict.stretch.last - verdict.stretch.first if verdict.stretch else 0
+        timeline = overview.timeline(engine.windows[overview.TIMELINE].read(), seconds)
         summary = _summary(engine, source, verdict, shown) | {"seconds": round(time.perf_counter() - started, 3)}
         names = engine.site.names_of({*clients["host"], *servers["host"]})
         if rule_set:

@@ -8,10 +8,10 @@ from epitope.detect.spill import detached
 from epitope.detect.windows import Tally
 
 col = pl.col
-TOP_HOSTS = 10
+TOP_HOSTS, MOST_STEPS = 10, 100_000
 _SUMS = {"packets": col("pkts_toserver") + col("pkts_toclient"), "flows": col("index") == 0}
 
-TIMELINE = Tally("slices", 1, ["all"], columns=_SUMS | {"all": pl.lit(0)}, sums=list(_SUMS))
+TIMELINE = Tally("slices", 1, ["day"], columns=_SUMS | {"day": col("start").dt.epoch("d")}, sums=list(_SUMS))
 HOSTS = tuple(
     Tally(
         "slices",
@@ -25,6 +25,13 @@ HOSTS = tuple(
         ("dest_ip", "bytes_toclient", "bytes_toserver"),
     )
 )
+
+
+def timeline(counts: Iterable[pl.DataFrame], seconds: float) -> pl.DataFrame:
+    """By the second, or by longer steps if the traffic spans too many `seconds` for that."""
+    step = int(seconds // MOST_STEPS) + 1
+    parts = [part.group_by(col("bucket") // step * step).agg(col(*_SUMS).sum()) for part in counts]
+    return pl.concat(parts).group_by("bucket").sum().sort("bucket") if parts else pl.DataFrame()
 
 
 def top_hosts(counts: Iterable[pl.DataFrame]) -> pl.DataFrame:

@@ -15,11 +15,16 @@ def _parsed(networks: tuple[str, ...]) -> list[Network]:
 
 def within(address: str, networks: Iterable[str]) -> bool:
     """False for what is no IP address, such as a MAC."""
+    return _within(address, tuple(networks))
+
+
+@lru_cache(maxsize=1 << 14)
+def _within(address: str, networks: tuple[str, ...]) -> bool:
     try:
         parsed = ipaddress.ip_address(address)
     except ValueError:
         return False
-    return any(parsed in network for network in _parsed(tuple(networks)))
+    return any(parsed in network for network in _parsed(networks))
 
 
 @dataclass(frozen=True)

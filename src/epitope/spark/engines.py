@@ -64,11 +64,11 @@ class ShelvedWindow(Window):
         super().__init__(tally, cleanup)
         self._unread = (part for folder in folders for part in frames(folder / "counts", piles))
 
-    def read(self) -> Iterator[pl.DataFrame]:
+    def read(self, least_weight: float = 0) -> Iterator[pl.DataFrame]:
         for part in self._unread:
             self.add(part.collect(engine="in-memory"))
             count_all([self], Batch())  # which spills what is too much
-        return super().read()
+        return super().read(least_weight)
 
 
 class _SharedEngine(Engine):

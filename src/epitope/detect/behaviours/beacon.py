@@ -8,7 +8,7 @@ from collections.abc import Iterator
 import polars as pl
 
 from epitope.detect.detector import SECONDS, Context, Detector, is_unicast
-from epitope.detect.windows import Tally, having
+from epitope.detect.windows import Tally, having, key_of
 from epitope.incidents.model import Incident
 from epitope.incidents.terms import Kind, Severity
 from epitope.incidents.traffic import Traffic
@@ -63,15 +63,14 @@ def _steady(value: pl.Expr, slack: float) -> pl.Expr:
 
 def judge(counts: pl.DataFrame, context: Context) -> Iterator[Incident]:
     least, gap = context.thresholds.beacon_contacts, col("gap")
-    calls = having(counts.drop_nulls("proto"), CHANNEL, (pl.len() >= least) & (SECONDS >= 60)).filter(
-        is_unicast("dest_ip")
-    )
-    calls = calls.sort(*CHANNEL, "first").with_columns(
-        gap=col("first").diff().over(CHANNEL).dt.total_microseconds() / 1e6
-    )
+    calls = counts.drop_nulls("proto").with_columns(channel=key_of(CHANNEL))
+    calls = having(calls, ["channel"], (pl.len() >= least) & (SECONDS >= 60)).sort("channel", "first")
+    since = col("first").diff().dt.total_microseconds() / 1e6
+    calls = calls.with_columns(gap=pl.when(col("channel") == col("channel").shift()).then(since))
     # One call may be several connections close together.
-    calls = calls.filter(gap.is_null() | (gap >= (gap.quantile(0.9).over(CHANNEL) / 10).clip(0.9, 5)))
-    channels = calls.group_by(CHANNEL).agg(
+    calls = calls.filter(gap.is_null() | (gap >= (gap.quantile(0.9).over("channel") / 10).clip(0.9, 5)))
+    channels = calls.group_by("channel").agg(
+        col(CHANNEL).first(),
         col("opened").sum(),
         col("answered").mean(),
         col("first").min(),
@@ -91,7 +90,7 @@ def judge(counts: pl.DataFrame, context: Context) -> Iterator[Incident]:
         & (col("busy_seconds") >= 3600)
         & (col("answered") < 0.5)
         & ~col("dest_port").is_in(COMMON_PORTS),
-    ).filter(col("calls") >= least, col("rhythmic") | col("relentless"))
+    ).filter(col("calls") >= least, col("rhythmic") | col("relentless"), is_unicast("dest_ip"))
     names = context.site.names_of(set(beacons["dest_ip"]))
     for row in beacons.iter_rows(named=True):
         actor, target, port, name = row["src_ip"], row["dest_ip"], row["dest_port"], names.get(row["dest_ip"])

@@ -9,6 +9,7 @@ from epitope.detect.windows import Tally, busiest, having, with_episodes
 from epitope.flows.columns import IS_ICMP, IS_TCP
 from epitope.incidents.model import Incident
 from epitope.incidents.terms import Kind, Severity
+from epitope.settings import Thresholds
 from epitope.wording import duration, listed, volume
 
 col = pl.col
@@ -59,6 +60,7 @@ JUNK = Tally(
     highest=["dest_port"],
     lowest=["low_port"],
     most_details=MOST_SOURCES,
+    weight="packets",
 )
 
 
@@ -76,11 +78,14 @@ def _hot(counts: pl.DataFrame, rate: int) -> pl.DataFrame:
     )
 
 
+def _least_packets(thresholds: Thresholds) -> float:
+    return thresholds.flood_packets_per_second / 2
+
+
 def judge(counts: pl.DataFrame, context: Context) -> Iterator[Incident]:
     enough = col("packets").sum() >= context.thresholds.flood_packets
-    hot = _hot(
-        having(counts, ["victim"], enough).filter(is_unicast("victim")), context.thresholds.flood_packets_per_second
-    )
+    heavy = having(counts, ["victim", "bucket"], col("packets").sum() >= _least_packets(context.thresholds))
+    hot = _hot(heavy.filter(is_unicast("victim")), context.thresholds.flood_packets_per_second)
     for flood in having(with_episodes(hot, ["victim"], apart=30), ["episode"], enough).partition_by("episode"):
         victim, sources, packets = flood["victim"][0], busiest(flood, "source", "packets"), total(flood, "packets")
         kind, (first, last) = busiest(flood, "type", "packets")[0], span(flood)
@@ -125,4 +130,4 @@ def judge(counts: pl.DataFrame, context: Context) -> Iterator[Incident]:
         )
 
 
-DETECTOR = Detector(JUNK, judge, "floods")
+DETECTOR = Detector(JUNK, judge, "floods", least_weight=_least_packets)

@@ -1,6 +1,7 @@
 """One host trying many ports of another, with any flags or UDP, fast or slow."""
 
 from collections.abc import Iterator
+from itertools import compress
 
 import polars as pl
 
@@ -47,8 +48,8 @@ def judge(counts: pl.DataFrame, context: Context) -> Iterator[Incident]:
     )
     for scan in with_episodes(scans.filter(col("probes") > 0), ["src_ip"], apart=2).partition_by("episode"):
         actor, targets, styles = scan["src_ip"][0], busiest(scan, "dest_ip"), busiest(scan, "style")
-        ports = scan.n_unique(["proto", "dest_port"])
-        answering = sorted(set(scan.filter(col("answered") > 0)["dest_port"]))
+        protos, tried, answered = (scan[name].to_list() for name in ("proto", "dest_port", "answered"))
+        ports, answering = len(set(zip(protos, tried, strict=True))), sorted(set(compress(tried, answered)))
         answers = (
             f"{len(answering):,} answered: {listed(answering, most=6)}" if answering else "none was seen to be open"
         )

@@ -5,6 +5,7 @@ import polars as pl
 from epitope.detect.detector import is_unicast
 from epitope.detect.windows import Tally
 from epitope.flows.columns import IS_TCP
+from epitope.flows.schema import FLAGS, PROTO
 
 col = pl.col
 ASKING_ICMP = (8, 13, 15, 17, 128)
@@ -12,13 +13,13 @@ IS_PROBE = (
     pl.when(IS_TCP).then(col("payload_toserver") == 0).otherwise((col("proto") != "UDP") | (col("pkts_toclient") == 0))
 )
 
-_FLAGS = col("flags_toserver").cast(pl.String)
-_STYLE = (
-    pl.when(~IS_TCP | _FLAGS.is_null())
-    .then(col("proto").cast(pl.String))
-    .when(_FLAGS.str.contains("S", literal=True))
-    .then(pl.lit("SYN"))
-    .otherwise(_FLAGS.replace({"none": "NULL", "F": "FIN", "A": "ACK", "FPU": "Xmas", "FA": "FIN-ACK", "R": "RST"}))
+_NAMED = {"none": "NULL", "F": "FIN", "A": "ACK", "FPU": "Xmas", "FA": "FIN-ACK", "R": "RST"}
+_TCP_STYLES = ["SYN" if "S" in flags else _NAMED.get(flags, flags) for flags in FLAGS.categories]
+_STYLES = pl.Series([*PROTO.categories, *_TCP_STYLES])
+_STYLE = pl.lit(_STYLES.cast(pl.Enum(_STYLES.unique(maintain_order=True)))).gather(
+    pl.when(IS_TCP & col("flags_toserver").is_not_null())
+    .then(col("flags_toserver").to_physical().cast(pl.UInt32) + len(PROTO.categories))
+    .otherwise(col("proto").to_physical())
 )
 _IS_REFUSED = col("state").is_in(["unanswered", "rejected"])
 
