@@ -21,6 +21,7 @@ from epitope.sources.inputs import Paths, Progress
 from epitope.sources.tables.families import NORMAL
 from epitope.sources.tables.flow_rows import looks_across_flows, rows_for
 from epitope.sources.tables.rows import Reading, Rows
+from epitope.sources.threads import ahead
 
 if TYPE_CHECKING:
     from epitope.api.state import State
@@ -88,7 +89,7 @@ class _Scorer:
             parts = (rows for rows in self._source.frames(Reading(with_context=is_whole, numeric=numeric)) if len(rows))
         if is_whole and (held := list(parts)):
             parts = iter([pl.concat(held, how="diagonal_relaxed")])
-        yield from map(self._scored, parts)
+        yield from map(self._scored, ahead(parts, 1))
         if not self._used:
             self._source.account.warn(
                 f"{self._source}: no model, baseline or active signature applies; all scores are 0"

@@ -119,13 +119,12 @@ class TrainedDesign(Stored):
     def _reasons(self, added: Array, alarms: Data) -> pl.Series:
         unexplained = ~(added > 0).any(1)  # no one column would have changed the verdict
         added[unexplained] = self.typical.oddness(alarms.values[unexplained]) + 2
-        top = np.argsort(-added, 1, kind="stable")[:, :MOST_REASONS]
-        parts = np.take_along_axis(added, top, 1)
-        names = pl.Series(self.columns.names)
-        columns = {
-            str(place): names.gather(top[:, place]).set(pl.Series(parts[:, place] < LEAST_PART * parts[:, 0]), None)
-            for place in range(top.shape[1])
-        }
+        names, rows, columns = pl.Series(self.columns.names), np.arange(len(added)), {}
+        least = LEAST_PART * added[rows, added.argmax(1)]
+        for place in range(MOST_REASONS):
+            top = added.argmax(1)
+            columns[str(place)] = names.gather(top).set(pl.Series(added[rows, top] < least), None)
+            added[rows, top] = -np.inf
         return pl.DataFrame(columns).select(pl.concat_str(pl.all(), separator=", ", ignore_nulls=True)).to_series()
 
 

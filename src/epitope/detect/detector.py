@@ -53,9 +53,7 @@ def total(counts: pl.DataFrame, measure: str = "count") -> int:
 def traffic_of(counts: pl.DataFrame, **given: Any) -> Traffic:
     """The traffic that some counts came from, as narrowly as their keys allow."""
     keys = {"clients": "src_ip", "servers": "dest_ip", "protos": "proto", "ports": "dest_port"}
-    found: dict[str, Any] = {
-        name: tuple(set(counts[key].to_list())) for name, key in keys.items() if key in counts
-    }
+    found: dict[str, Any] = {name: tuple(set(counts[key].to_list())) for name, key in keys.items() if key in counts}
     first, last = span(counts)
     return Traffic(first, last, **found | given)
 

@@ -1,10 +1,13 @@
 """The one interface: a learner's settings, and the model that it fits."""
 
+import os
 import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
+from functools import cache
 from typing import Any, ClassVar
 
 import numpy as np
@@ -135,8 +138,21 @@ def without_warnings() -> Iterator[None]:
         yield
 
 
-def in_blocks(function: Callable[[Array], Array], values: Array, size: int = ROWS_AT_ONCE) -> Array:
-    return np.concatenate([function(values[at : at + size]) for at in range(0, max(len(values), 1), size)])
+@cache
+def _libraries() -> Any:
+    from threadpoolctl import ThreadpoolController
+
+    return ThreadpoolController()
+
+
+def in_blocks(
+    function: Callable[[Array], Array], values: Array, size: int = ROWS_AT_ONCE, side_by_side: bool = False
+) -> Array:
+    blocks = [values[at : at + size] for at in range(0, max(len(values), 1), size)]
+    if not side_by_side or len(blocks) == 1:
+        return np.concatenate([function(block) for block in blocks])
+    with _libraries().limit(limits=1, user_api="blas"), ThreadPoolExecutor(os.cpu_count()) as threads:
+        return np.concatenate(list(threads.map(function, blocks)))
 
 
 def softmax(logits: Array) -> Array:

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
 import numpy as np
 import polars as pl
@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from epitope.models.storage import Stored
 
 Array = NDArray[Any]
+Cells = TypeVar("Cells", pl.Series, pl.Expr)
 MOST_LEVELS = 255
 LARGEST = float(np.finfo(np.float32).max)
 
@@ -76,18 +77,23 @@ class Columns(Stored):
         return {name: known is None for name, known in zip(self.names, self.categories, strict=True)}
 
     def encode(self, rows: pl.DataFrame) -> Data:
-        def encoded(cells: pl.Series, known: Sequence[str] | None) -> pl.Series:
+        def encoded(cells: pl.Expr, known: Sequence[str] | None) -> pl.Expr:
             if known is None:
                 return cells.cast(pl.Float64, strict=False).clip(-LARGEST, LARGEST).cast(pl.Float32)
             text, numbers = _plain(cells), {name: number for number, name in enumerate(known)}
-            return text.replace_strict(numbers, default=len(known), return_dtype=pl.Float32).set(text.is_null(), None)
+            return pl.when(cells.is_not_null()).then(
+                text.replace_strict(numbers, default=len(known), return_dtype=pl.Float32)
+            )
 
-        columns = [encoded(rows[name], known) for name, known in zip(self.names, self.categories, strict=True)]
+        columns = [
+            encoded(pl.nth(rows.get_column_index(name)), known).alias(str(at))
+            for at, (name, known) in enumerate(zip(self.names, self.categories, strict=True))
+        ]
         levels = np.array([0 if known is None else len(known) + 1 for known in self.categories])
-        return Data.unlabelled(pl.DataFrame(columns).to_numpy(order="c", writable=True), levels)
+        return Data.unlabelled(rows.select(columns).to_numpy(order="c", writable=True), levels)
 
 
-def _plain(cells: pl.Series) -> pl.Series:
+def _plain(cells: Cells) -> Cells:
     return cells.cast(pl.String).str.to_lowercase()
 
 

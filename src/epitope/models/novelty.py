@@ -43,9 +43,9 @@ class Prototypes(Model):
 
     def score(self, data: Data) -> Array:
         def least(values: Array) -> Array:
-            return in_blocks(lambda rows: (self._terms @ rows.T).min(0), self._distances(values)[1], BLOCK)
+            return in_blocks(lambda rows: (self._terms @ rows.T).min(0), self._distances(values)[1], BLOCK // 2)
 
-        return np.sqrt(in_blocks(least, data.values).clip(0).astype(np.float64))
+        return np.sqrt(in_blocks(least, data.values, side_by_side=True).clip(0).astype(np.float64))
 
     def drivers(self, data: Data, typical: Typical) -> Array:
         def parts(values: Array) -> Array:

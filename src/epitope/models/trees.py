@@ -1,18 +1,15 @@
 """Trees of any origin as arrays for one walker."""
 
-import os
-from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple, Self
 
 import numpy as np
 
-from epitope.models.base import Classifier, Model, Typical, softmax
+from epitope.models.base import Classifier, Model, Typical, in_blocks, softmax
 from epitope.models.data import Array, Data
 
-ROWS_PER_TASK = 2048
 MOST_EXPLAINING = 40  # of boosted trees, the first ones decide; of a forest, any stand for all
 
 
@@ -33,6 +30,14 @@ class Tree(NamedTuple):
         far, flip = np.full_like(top, np.inf), missing_left.astype(bool)[:, None]
         ranges = np.where(flip, np.stack([np.nextafter(top, far), far], 1), np.stack([-far, top], 1))
         return cls(column, ranges, np.where(flip, sides, sides[:, ::-1]), outputs)
+
+
+def _keys(values: Array, room: int) -> Array:
+    from epitope.models.walker import put_keys
+
+    keys = np.empty((values.shape[1], room), np.int32)
+    put_keys(np.require(values, np.float32, ["C", "W"]).view(np.int32), keys)
+    return keys
 
 
 @dataclass(frozen=True)
@@ -63,18 +68,26 @@ class Trees(Classifier):
         from epitope.models.walker import NODE
 
         nodes = np.empty(len(self.column), NODE)
-        nodes["column"], (nodes["low"], nodes["high"]), nodes["next"] = self.column, self.ranges.T, self.next
+        low, high = _keys(self.ranges, len(self.ranges)).astype(np.int64)
+        is_empty = ~(self.ranges[:, 0] <= self.ranges[:, 1])
+        nodes["low"], nodes["span"] = np.where(is_empty, 1 << 40, low), high - low
+        nodes["column"], nodes["next"] = self.column, self.next
         return nodes
 
-    def totals(self, values: Array) -> Array:
-        from epitope.models.walker import LANES, walk
+    def _walked(self, values: Array, roots: Array, credits: bool) -> Array:
+        from epitope.models.walker import ROWS, SCRATCH, walk
 
-        nodes, totals = self._nodes, np.zeros((len(values), self.outputs.shape[1]))
-        values, roots, outputs = (np.require(each, None, ["C", "W"]) for each in (values, self.roots, self.outputs))
-        _side_by_side(
-            len(values), lambda at: walk(nodes, roots, outputs, values[at], totals[at], np.empty((3, LANES), np.uint32))
-        )
-        return totals
+        nodes, roots, outputs = self._nodes, roots.copy(), np.require(self.outputs, None, ["C", "W"])
+
+        def walked(block: Array) -> Array:
+            totals = np.zeros((block.shape[1] if credits else outputs.shape[1], ROWS))
+            walk(nodes, roots, outputs, _keys(block, ROWS), len(block), totals, credits, np.empty(1, SCRATCH))
+            return totals.T[: len(block)].astype(np.float32, order="C") if credits else totals.T[: len(block)]
+
+        return in_blocks(walked, values, ROWS, side_by_side=True)
+
+    def totals(self, values: Array) -> Array:
+        return self._walked(values, self.roots, credits=False)
 
     def chances(self, data: Data) -> Array:
         if self.outputs.shape[1] == 1:
@@ -86,20 +99,5 @@ class Trees(Classifier):
         return self.totals(data.values)[:, 0] if self.outputs.shape[1] == 1 else super().score(data)
 
     def drivers(self, data: Data, typical: Typical) -> Array:
-        from epitope.models.walker import attribute
-
-        nodes, roots, values = (
-            self._nodes,
-            self.roots[:MOST_EXPLAINING].copy(),
-            np.require(data.values, None, ["C", "W"]),
-        )
-        levels = self.outputs[:, 0] * np.float32(1 if self.outputs.shape[1] == 1 else -1)
-        added = np.zeros_like(values)
-        _side_by_side(len(values), lambda at: attribute(nodes, roots, levels, values[at], added[at]))
-        return added
-
-
-def _side_by_side(rows: int, work: Callable[[slice], None]) -> None:
-    tasks = [slice(at, at + ROWS_PER_TASK) for at in range(0, rows, ROWS_PER_TASK)]
-    with ThreadPoolExecutor(os.cpu_count()) as threads:
-        list((threads.map if len(tasks) > 1 else map)(work, tasks))
+        added = self._walked(data.values, self.roots[:MOST_EXPLAINING], credits=True)
+        return added if self.outputs.shape[1] == 1 else -added  # the first of several outputs is the normal class's
