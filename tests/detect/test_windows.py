@@ -11,7 +11,7 @@ from polars.testing import assert_frame_equal
 
 from epitope.detect.windows import Tally, Window, count_all
 from epitope.engine import Engine, Knowledge
-from epitope.flows.schema import Batch
+from epitope.flows.schema import TIME, Batch
 from epitope.settings import Settings
 from epitope.synthetic.story import office, port_scan
 from tests.detect.test_channels import calls
@@ -69,3 +69,28 @@ def test_order_batches_and_workers_change_no_incident(busy, seed, batch_rows, wo
                 engine.add(Batch({name: part}))
         assert engine.conclude().incidents == expected
     assert len(expected) == 4
+
+
+def spilled(tally, rows, cleanup):
+    window = Window(tally, cleanup, rows_at_once=20)
+    for part in rows.iter_slices(500):
+        count_all([window], Batch({"rows": part}), rows_in_memory=100)
+    return window
+
+
+def test_piles_that_are_too_large_are_divided_and_keep_their_groups_whole():
+    rows = pl.DataFrame({"host": [n % 2000 for n in range(6000)], "port": range(6000), "time": 0})
+    with ExitStack() as cleanup:
+        window = spilled(Tally("rows", 10, ["host"], ["port"]), rows.cast({"time": TIME}), cleanup)
+        frames = list(window.read())
+    assert max(map(len, frames)) < 60
+    assert [size for frame in frames for size in frame["host"].unique_counts()] == [3] * 2000
+
+
+def test_only_light_buckets_are_passed_over():
+    rows = pl.DataFrame({"host": [*range(3000), *[7] * 9], "packets": 1, "time": 0}).cast({"time": TIME})
+    with ExitStack() as cleanup:
+        window = spilled(Tally("rows", 10, ["host"], sums=["packets"], weight="packets"), rows, cleanup)
+        assert pl.concat(window.read(10)).select("host", "packets").rows() == [(7, 10)]
+        assert list(window.read(11)) == []
+        assert sum(map(len, window.read())) == 3000

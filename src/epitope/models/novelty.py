@@ -13,6 +13,7 @@ from epitope.models.scaling import Scale, Scaling
 from epitope.models.trees import Trees
 
 MOST_ROWS = 50_000
+MOST_CELLS = 12_000_000  # of copies, so that a wide table does not take many minutes
 LOCAL_NEIGHBOURS = 5
 DRAWS = 8
 MOST_SPOILED = 0.1  # the share of a row's columns
@@ -117,7 +118,8 @@ class Contrast(Learner, part="contrast"):
 
     def _fit(self, data: Data, run: Run) -> Contrasted:
         normal, random = data.normal().sample(MOST_ROWS, run.seed).values, run.random
-        count, width = min(self.copies, 30 * len(normal)), normal.shape[1]
+        width = normal.shape[1]
+        count = min(self.copies, 30 * len(normal), MOST_CELLS // width)
         copies = normal[random.integers(len(normal), size=count)]
         rates = MOST_SPOILED * (0.5 / width / MOST_SPOILED) ** random.random((count, 1))
         spoil, changed = random.random((count, width)) < rates, np.zeros(count, bool)

@@ -4,14 +4,16 @@ Rows go down together: each node parts its list of rows in two. No step then wai
 being fetched, which is most of the cost of walking one row at a time.
 """
 
+from typing import Any
+
 import numpy as np
 
 from epitope.kernels.jit import Record, Records, entry_kernel, hot_kernel, record
 
 # A row goes to `next[1]` if its value's key is at most `span` above `low`, and to `next[0]` if not, or if it is missing.
 NODE = record(low="i8", span="u4", column="u4", next=("u4", 2))
-ROWS = 4096  # in every column, however many are used: with that and the mask, bounds checks compile to nothing
-LAST = ROWS - 1
+ROWS = 4096  # in every column, however many are used
+LAST = ROWS - 1  # as a mask, it lets the compiler drop bounds checks
 VISIT = record(node="u4", start="u2", end="u2", side="u1")  # the rows at a node are `lists[side, start:end]`
 SCRATCH = record(lists=("u2", (2, ROWS)), waiting=(VISIT, ROWS))
 
@@ -32,7 +34,7 @@ def _part(rows: Records, column: Records, node: Record, parted: Records, start: 
     low, span, front, back = node.low, np.uint64(node.span), start, start + len(rows) - 1
     if len(column) == ROWS:
         for row in rows:
-            is_within = np.uint64(column[row & LAST] - low) <= span
+            is_within: Any = np.uint64(column[row & LAST] - low) <= span
             parted[(front if is_within else back) & LAST] = row
             front, back = front + is_within, back + is_within - 1
     return front

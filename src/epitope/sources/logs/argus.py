@@ -5,7 +5,7 @@ from functools import partial
 
 import polars as pl
 
-from epitope.flows.schema import SIDES
+from epitope.flows.schema import FLAGS, SIDES
 from epitope.sources.logs import values
 from epitope.sources.logs.format import Format
 from epitope.sources.logs.text import find_header
@@ -20,8 +20,9 @@ ICMP_TYPES = {"ECO": 8, "ECR": 0}
 
 def _port(name: str) -> pl.Expr:
     """Some are in hexadecimal."""
-    in_hex = col(name).str.extract(r"^0x([0-9a-fA-F]{1,4})$").str.to_integer(base=16)
-    return pl.coalesce(in_hex, values.port(name))
+    in_hex = col(name).str.starts_with("0x")
+    number = pl.when(in_hex).then(name).str.slice(2).str.to_integer(base=16, strict=False)
+    return pl.coalesce(pl.when(number.is_between(0, 0xFFFF)).then(number), values.port(pl.when(~in_hex).then(name)))
 
 
 def _parse(rows: pl.DataFrame) -> pl.DataFrame:
@@ -36,11 +37,14 @@ def _parse(rows: pl.DataFrame) -> pl.DataFrame:
     )
 
 
+def _flags(side: str, state: pl.Expr) -> pl.Expr:
+    """With `ra -Zb` a TCP flow's state is each side's flags, as in `FSPA_SA`."""
+    return values.flags_from_bits(values.flag_bits(state.str.extract(r"^([A-Z]*)_([A-Z]*)$", SIDES.index(side) + 1)))
+
+
 def _frames(rows: pl.DataFrame) -> dict[str, pl.DataFrame]:
     state = col("State")
-    # With `ra -Zb` a TCP flow's state is each side's flags, as in `FSPA_SA`.
-    flags = {side: state.str.extract(r"^([A-Z]*)_([A-Z]*)$", index + 1) for index, side in enumerate(SIDES)}
-    one_way = state.is_in(ONE_WAY_STATES) | (flags["toclient"] == "")
+    one_way = state.is_in(ONE_WAY_STATES) | state.str.ends_with("_")
     counters: dict[str, pl.Expr] = {}
     for name in ("Pkts", "Bytes"):
         total, there, back = (values.whole(f"{side}{name}") for side in ("Tot", "Src", "Dst"))
@@ -50,7 +54,7 @@ def _frames(rows: pl.DataFrame) -> dict[str, pl.DataFrame]:
             f"{name.lower()}_toclient": pl.coalesce(back, (total - there).clip(0)),
         }
     flows = rows.with_columns(
-        *(values.flags_from_bits(values.flag_bits(flags[side])).alias(f"flags_{side}") for side in SIDES),
+        **{f"flags_{side}": values.by_value("State", partial(_flags, side), FLAGS) for side in SIDES},
         **counters,
         source=pl.lit("argus"),
         end=values.after(col("time"), values.decimal("Dur")),

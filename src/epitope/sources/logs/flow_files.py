@@ -61,6 +61,10 @@ def _from_text(name: str) -> pl.Expr:
     return (values.decimal(name) if dtype.is_float() else col(name)).cast(dtype, strict=False)
 
 
+def _frames(flows: pl.DataFrame) -> dict[str, pl.DataFrame]:
+    return {"flows": flows}
+
+
 def _parse(rows: pl.DataFrame) -> pl.DataFrame:
     def column(name: str) -> pl.Expr:
         if name not in rows.columns:
@@ -79,7 +83,7 @@ def _parse(rows: pl.DataFrame) -> pl.DataFrame:
 
 
 def _format(rows: Rows) -> Format:
-    return Format(rows, _parse, lambda flows: {"flows": flows}, ["flows"])
+    return Format(rows, _parse, _frames, ["flows"])
 
 
 PARQUET = _format(_flow_rows)

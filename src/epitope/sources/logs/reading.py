@@ -1,6 +1,9 @@
 """Reading logs of any format into batches, and accounting for every row."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
 
 import polars as pl
 
@@ -14,38 +17,89 @@ from epitope.sources.logs.records import as_flows, as_slices
 from epitope.wording import counted, listed
 
 col = pl.col
+Pieces = list[tuple[Input, pl.DataFrame]]
+BYTES_PER_ROW = 400  # more than most have, so that a full block never waits for another
 IS_BAD = pl.any_horizontal(col("time", "src_ip", "dest_ip", "proto").is_null())
 
 
-def good_rows(source: Input, format: Format, opener: Opener, account: Account, size: int) -> Iterator[pl.DataFrame]:
-    good, bad = 0, 0
-    bad_lines: list[int] = []
-    with opener.reading(source) as stream:
-        try:
-            for rows in map(format.parse, format.rows(stream, size)):
-                account.read += len(rows)
-                if "skip" in rows.columns:
-                    account.skipped.update(dict(rows["skip"].drop_nulls().value_counts().rows()))
-                    rows = rows.filter(col("skip").is_null())
-                lines = rows.select(col("line").filter(IS_BAD)).to_series()
-                good, bad, bad_lines = good + len(rows) - len(lines), bad + len(lines), [*bad_lines, *lines[:3]][:3]
-                yield rows.filter(~IS_BAD)
-        except EpitopeError as error:
-            raise EpitopeError(f"{source}: {str(error).splitlines()[0]}") from None
-    if bad:
-        where = f"{'line' if bad == 1 else 'lines'} {listed(bad_lines, bad)}"
-        if not good:
+@dataclass
+class _Faults:
+    good: int = 0
+    bad: int = 0
+    first_lines: list[int] = field(default_factory=list)
+
+    def report(self, source: Input, account: Account) -> None:
+        where = f"{'line' if self.bad == 1 else 'lines'} {listed(self.first_lines, self.bad)}"
+        if not self.good:
             raise EpitopeError(f"{source}: no row has a readable time, addresses and protocol ({where})")
-        account.skipped["bad_row"] += bad
-        account.warn(f"{source}: skipped {counted(bad, 'row')} with no readable time, addresses or protocol: {where}")
+        account.skipped["bad_row"] += self.bad
+        rows = counted(self.bad, "row")
+        account.warn(f"{source}: skipped {rows} with no readable time, addresses or protocol: {where}")
+
+
+@contextmanager
+def _naming(source: Input) -> Iterator[None]:
+    try:
+        yield
+    except EpitopeError as error:
+        raise EpitopeError(f"{source}: {str(error).splitlines()[0]}") from None
+
+
+def _gathered(logs: Mapping[Input, Format], opener: Opener, size: int) -> Iterator[tuple[Format, Pieces]]:
+    """Small files of one kind come together, since a batch has a fixed cost of many thousand rows."""
+    waiting: dict[object, tuple[Format, Pieces]] = {}
+    held = 0
+    for source, format in logs.items():
+        with opener.reading(source) as stream, _naming(source):
+            for rows in format.rows(stream, size):
+                kind = format.parse, format.frames, *rows.schema.items()
+                waiting.setdefault(kind, (format, []))[1].append((source, rows))
+                held += len(rows)
+                if held >= size // BYTES_PER_ROW:
+                    yield from waiting.values()
+                    waiting, held = {}, 0
+    yield from waiting.values()
+
+
+def _parsed(format: Format, pieces: Pieces) -> pl.DataFrame:
+    if len(pieces) > 1:
+        with suppress(EpitopeError):  # then each is tried alone, to name the one at fault
+            return format.parse(pl.concat([rows for _, rows in pieces], rechunk=True))
+    parts = []
+    for source, rows in pieces:
+        with _naming(source):
+            parts.append(format.parse(rows))
+    return pl.concat(parts)
+
+
+def good_rows(
+    logs: Mapping[Input, Format], opener: Opener, account: Account, size: int
+) -> Iterator[tuple[Format, pl.DataFrame]]:
+    faults: dict[Input, _Faults] = defaultdict(_Faults)
+    for format, pieces in _gathered(logs, opener, size):
+        rows, at = _parsed(format, pieces), 0
+        account.read += len(rows)
+        skip = rows["skip"] if "skip" in rows.columns else pl.repeat(None, len(rows), dtype=pl.String, eager=True)
+        account.skipped.update(dict(skip.drop_nulls().value_counts().rows()))
+        is_bad = rows.select(IS_BAD).to_series()
+        is_good, is_bad = ~is_bad & skip.is_null(), is_bad & skip.is_null()
+        for source, piece in pieces:
+            own, span, at = faults[source], slice(at, at + len(piece)), at + len(piece)
+            own.good += int(is_good[span].sum())
+            if is_bad[span].any():
+                lines = rows["line"][span].filter(is_bad[span])
+                own.bad, own.first_lines = own.bad + len(lines), [*own.first_lines, *lines[:3]][:3]
+        yield format, rows.filter(is_good)
+    for source, own in faults.items():
+        if own.bad:
+            own.report(source, account)
 
 
 def read_logs(
     logs: Mapping[Input, Format], opener: Opener, account: Account, size: int
 ) -> Iterator[dict[str, pl.DataFrame]]:
-    for source, format in logs.items():
-        account.gives.update(format.gives)
-        yield from map(format.frames, good_rows(source, format, opener, account, size))
+    account.gives.update(name for format in logs.values() for name in format.gives)
+    return (format.frames(rows) for format, rows in good_rows(logs, opener, account, size))
 
 
 def completed(converted: Iterable[dict[str, pl.DataFrame]], account: Account) -> Iterator[Batch]:

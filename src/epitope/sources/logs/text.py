@@ -1,7 +1,6 @@
 """Delimited text and JSON lines as frames of strings, a block at a time, each row with its line number."""
 
 import csv
-import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -15,6 +14,7 @@ col = pl.col
 LONGEST_LINE = 16 << 20
 MOST_TITLE_LINES = 30
 SEPARATORS = "\t,;|"
+_PUNCTUATION = bytes(byte for byte in range(128) if not chr(byte).isalnum())
 
 
 def head_lines(head: bytes) -> list[str]:
@@ -89,7 +89,7 @@ def decoded(lines: pl.DataFrame, schema: Mapping[str, Any]) -> pl.DataFrame:
 
 
 def plain_name(name: str) -> str:
-    return re.sub(r"[^a-z0-9]", "", name.lower())
+    return name.lower().encode("ascii", "ignore").translate(None, _PUNCTUATION).decode()
 
 
 @dataclass(frozen=True)
@@ -124,7 +124,7 @@ class Header:
 
 def find_header(lines: Sequence[str], *required: str) -> Header | None:
     for number, line in enumerate(lines[:MOST_TITLE_LINES], 1):
-        for separator in SEPARATORS:
+        for separator in SEPARATORS if plain_name(required[-1]) in plain_name(line) else ():
             if separator in line and "\r" not in line.removesuffix("\r"):
                 header = Header(
                     number, separator, [plain_name(name) for name in next(csv.reader([line], delimiter=separator))]

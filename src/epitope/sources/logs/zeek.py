@@ -19,6 +19,7 @@ col = pl.col
 Frames = dict[str, pl.DataFrame]
 ENDS = ("ts", "uid", "id.orig_h", "id.orig_p", "id.resp_h", "id.resp_p", "proto")
 MARKS = ("ts", "id.orig_h", "id.resp_h")
+DATA_LINE = re.compile(rb"(?m)^[^#\n]")
 FIELDS_LINE = re.compile(rb"#fields[^\n]*\n")
 # The letters of `history` that show each TCP flag, from the originator. Zeek does not log PSH, so data stands for it.
 HISTORY = ("F", "[SH]", "R", "D", "[ADH]", "$.")
@@ -134,18 +135,22 @@ def _fields_lines(block: bytes) -> list[re.Match[bytes]]:
 
 def _tsv_rows(stream: Stream, size: int, header: Header, wanted: Collection[str]) -> Iterator[pl.DataFrame]:
     """`#fields` can change within a file."""
+    latest = None
     for line, block in blocks(stream, size):
-        at, parts = 0, []
-        for match in (*_fields_lines(block), None):
-            part = block[at : match.start() if match else None]
-            if match and b"\t#" in part:
+        at, parts, found = 0, [], _fields_lines(block)
+        for match in (*found, None):
+            if match and match[0] == latest:  # as in hourly logs that were joined; it is dropped as a comment
+                continue
+            part, latest = block[at : match.start() if match else None], match[0] if match else latest
+            if found and b"\t#" in part:
                 part = re.sub(rb"(?m)^[ \t]+#", b"#", part)
-            parts.append(header.table(line, part, wanted, quoted=False))
+            if not match or DATA_LINE.search(part):
+                parts.append(header.table(line, part, wanted, quoted=False))
             if match:
                 header, line, at = _header(match[0].decode(errors="replace")), line + part.count(b"\n") + 1, match.end()
                 if not header.has(*MARKS):
                     raise EpitopeError(f"line {line - 1:,} starts a log of another kind")
-        yield pl.concat(parts)  # one frame, however many hourly logs were joined
+        yield pl.concat(parts)
 
 
 def recognise(lines: Sequence[str]) -> Format | None:

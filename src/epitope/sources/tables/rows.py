@@ -119,7 +119,7 @@ class Rows:
 
     def _labelled_flows(self, source: Input) -> Iterator[pl.DataFrame]:
         format = self._traffic[source]
-        for rows in good_rows(source, format, self._opener, self.account, BLOCK_BYTES) if format else ():
+        for _, rows in good_rows({source: format}, self._opener, self.account, BLOCK_BYTES) if format else ():
             if format and (labels := log_labels(rows)) is not None and "flows" in (frames := format.frames(rows)):
                 yield native_rows(as_flows(frames["flows"])).with_columns(_label=labels).drop_nulls("_label")
             else:
