@@ -10,7 +10,7 @@ import numpy as np
 
 from epitope.kernels.jit import Record, Records, entry_kernel, hot_kernel, record
 
-# A row goes to `next[1]` if its value's key is at most `span` above `low`, and to `next[0]` if not, or if it is missing.
+# A row goes to `next[1]` if its value's key is at most `span` above `low`, and otherwise, or if missing, to `next[0]`.
 NODE = record(low="i8", span="u4", column="u4", next=("u4", 2))
 ROWS = 4096  # in every column, however many are used
 LAST = ROWS - 1  # as a mask, it lets the compiler drop bounds checks

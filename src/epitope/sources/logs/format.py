@@ -14,7 +14,7 @@ Rows = Callable[[Stream, int], Iterator[pl.DataFrame]]
 @dataclass(frozen=True)
 class Format:
     rows: Rows
-    # Keeps every row, and gives `time`, `src_ip` and `dest_ip`, null in a bad one. One with a `skip` reason is not read.
+    # Keeps every row, and gives `time`, `src_ip` and `dest_ip`, null in a bad one. One with a `skip` is not read.
     parse: Callable[[pl.DataFrame], pl.DataFrame]
     frames: Callable[[pl.DataFrame], dict[str, pl.DataFrame]]  # of the good rows: `flows`, `halves` or messages
     gives: Sequence[str]
