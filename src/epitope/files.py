@@ -1,10 +1,13 @@
-"""Writing files whole or not at all, and naming the file when the system refuses."""
+"""Writing files whole or not at all, reading TOML, and naming the file when either fails."""
 
+import os
 import secrets
+import shutil
+import tomllib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 from epitope.errors import EpitopeError
 
@@ -29,10 +32,29 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
         path.parent.mkdir(parents=True, exist_ok=True)
         try:
             with partial.open("xb") as file:
+                if is_replacing := path.exists():
+                    shutil.copymode(path, partial)
                 yield file
+                if is_replacing:  # or a power cut could leave neither the old content nor the new
+                    file.flush()
+                    os.fsync(file.fileno())
             partial.replace(path)
         finally:
             partial.unlink(missing_ok=True)
+
+
+def from_toml(content: bytes, origin: object) -> dict[str, Any]:
+    try:
+        return tomllib.loads(content.decode("utf-8-sig"))
+    except ValueError as error:
+        raise EpitopeError(f"{origin}: not valid TOML in UTF-8: {error}") from None
+    except RecursionError:
+        raise EpitopeError(f"{origin}: its lists or tables are nested too deeply") from None
+
+
+def read_toml(path: Path) -> dict[str, Any]:
+    with naming_errors(path):
+        return from_toml(path.read_bytes(), path)
 
 
 def write_file(path: Path, content: str | bytes) -> None:

@@ -1,13 +1,12 @@
 """Every setting, typed and declared once, and the TOML file that changes them."""
 
 import ipaddress
-import tomllib
 from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import Any, ClassVar, Literal
 
 from epitope.errors import EpitopeError
-from epitope.files import naming_errors
+from epitope.files import read_toml
 from epitope.wording import printable
 
 PRIVATE_NETWORKS = (
@@ -126,10 +125,7 @@ def load_settings(path: Path) -> Settings:
     from pydantic import TypeAdapter, ValidationError
 
     try:
-        with naming_errors(path):
-            return TypeAdapter(Settings).validate_python(tomllib.loads(path.read_text(encoding="utf-8-sig")))
-    except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
-        raise EpitopeError(f"{path}: not valid TOML in UTF-8: {error}") from None
+        return TypeAdapter(Settings).validate_python(read_toml(path))
     except ValidationError as error:
         fault = error.errors()[0]
         cause = "unknown setting" if fault["type"] == "unexpected_keyword_argument" else fault["msg"]

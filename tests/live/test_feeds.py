@@ -15,6 +15,7 @@ import pytest
 
 import epitope
 from epitope.errors import EpitopeError
+from epitope.live import collector
 from epitope.live.collector import CollectorFeed
 from epitope.live.files import FileFeed
 from epitope.live.sensor import Sensor
@@ -228,3 +229,44 @@ def test_sources_that_cannot_be_opened_are_refused(tmp_path):
         CollectorFeed("70000")
     with CollectorFeed("0") as taken, pytest.raises(EpitopeError, match="in use"):
         CollectorFeed(str(taken.port))
+
+
+def test_a_collector_counts_what_its_socket_had_no_room_for(state, monkeypatch):
+    monkeypatch.setattr(collector, "BUFFER_BYTES", 4096)
+    feed = CollectorFeed("0")
+    with socket.socket(type=socket.SOCK_DGRAM) as exporter:
+        for _ in range(100):
+            exporter.sendto(bytes(1000), ("127.0.0.1", feed.port))
+        with watching(state, feed) as sensor:
+            sensor.until(lambda: feed.caught_up)
+            exporter.sendto(b"the count comes with this", ("127.0.0.1", feed.port))
+            sensor.until(lambda: measured(sensor, "packets_dropped_total") > 80)
+
+
+def test_flows_are_written_as_files_and_the_oldest_go(state, tmp_path):
+    state.folder.mkdir()
+    (state.folder / "epitope.toml").write_text("[watch]\nkeep_days = 30")
+    (folder := tmp_path / "flows").mkdir()
+    for name in ("flows-20200101T000000.000000Z.parquet", "flows-of-mine.txt"):
+        (folder / name).touch()
+    with pipe() as (feed, sink):
+        sink.write(scanning().pcap())
+        sink.close()
+        Sensor(state, [feed], flows=folder).run()
+    written, kept = sorted(folder.iterdir())
+    assert (kept.name, only(epitope.scan(written).incidents, "port_scan").flows) == ("flows-of-mine.txt", 60)
+
+
+def test_sighup_reads_the_files_again(state):
+    with started(*COMMAND, "-", "--metrics", 0, "--state", state.folder, stdin=-1, stderr=-1, text=True) as sensor:
+        port = sensor.stderr.readline().split()[-1]
+        assert "watching" in sensor.stderr.readline()
+
+        def reloads():
+            page = build_opener(ProxyHandler({})).open(f"http://127.0.0.1:{port}/metrics").read().decode()
+            return float(page.split("\nepitope_reloads_total ")[1].split()[0])
+
+        before = reloads()
+        sensor.send_signal(signal.SIGHUP)
+        until(lambda: reloads() > before)
+        assert sensor.poll() is None

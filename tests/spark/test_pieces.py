@@ -161,7 +161,6 @@ def test_the_message_says_what_to_install(days, tmp_path, monkeypatch):
 @pytest.mark.parametrize(
     ("inputs", "out", "cause"),
     [
-        ("s3a://bucket/a.pcap", "flows", "URLs are not supported"),
         ("-", "flows", "standard input cannot reach"),
         (None, "flows.csv", "a folder of Parquet files"),
         (None, ".", "new or empty folder"),

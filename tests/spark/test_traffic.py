@@ -10,6 +10,7 @@ from polars.testing import assert_frame_equal
 import epitope
 from epitope import spark
 from epitope.spark import scanning
+from epitope.spark.cluster import connected
 from epitope.synthetic import story
 from epitope.synthetic.payloads import http_request, http_response
 from epitope.synthetic.wire import Wire
@@ -36,6 +37,24 @@ def archive(tmp_path_factory):
         content = Wire(wire.start, frames=part).pcap()
         (folder / name).write_bytes(gzip.compress(content) if name.endswith(".gz") else content)
     return folder
+
+
+def test_inputs_and_outputs_can_be_on_another_of_sparks_file_systems(master, archive, tmp_path):
+    with connected(master) as cluster:
+        settings = cluster.session.sparkContext._jsc.hadoopConfiguration()
+    for name, folder in (("archive", archive), ("results", tmp_path)):
+        settings.set(f"fs.viewfs.mounttable.site.link./{name}", folder.as_uri())
+    found = spark.scan(master, "viewfs://site/archive/*.pcap*", out="viewfs://site/results/report")
+    assert [each.id for each in found.incidents] == [each.id for each in epitope.scan(archive).incidents]
+    assert found.incidents[0].id in (tmp_path / "report/report.html").read_text()
+    for inputs, out, cause in (
+        ("viewfs://site/archive", "viewfs://site/results/report", "results/report: it exists"),
+        ("viewfs://site/archive/absent", tmp_path / "flows", "archive/absent: no such file"),
+        ("viewfs://site/results/report/report.html", tmp_path / "flows", "viewfs://site/results/report/report.html: "),
+        ("nowhere://site/archive", tmp_path / "flows", "No FileSystem for scheme"),
+    ):
+        with pytest.raises(epitope.EpitopeError, match=cause):
+            spark.write_flows(master, inputs, out)
 
 
 def local_flows(inputs):

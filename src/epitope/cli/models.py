@@ -14,8 +14,8 @@ from epitope.errors import EpitopeError
 from epitope.wording import counted, listed
 
 Tables = Annotated[
-    list[Path],
-    typer.Argument(metavar="INPUT...", readable=False, help="Tables in CSV or Parquet, flow logs, or folders of them."),
+    list[str],
+    typer.Argument(metavar="INPUT...", help="Tables in CSV or Parquet, flow logs, or folders of them."),
 ]
 FalseAlarms = Annotated[
     float, typer.Option(metavar="RATE", help="The share of normal rows that may raise an alarm: 0.001 is 1 in 1,000.")
@@ -43,7 +43,7 @@ def _names(text: str) -> list[str]:
 def train(
     inputs: Tables,
     out: Annotated[
-        Path | None, typer.Option(metavar="MODEL", help="Write a model file. Without it, the state keeps the model.")
+        str | None, typer.Option(metavar="MODEL", help="Write a model file. Without it, the state keeps the model.")
     ] = None,
     design: Annotated[str, typer.Option(metavar="NAME|FILE", help=f"One of {DESIGNS}.")] = "hybrid",
     false_alarms: FalseAlarms = 0.001,
@@ -88,7 +88,7 @@ def train(
 
 def score(
     inputs: Tables,
-    out: Annotated[Path, typer.Option(metavar="FILE.csv", help="A row for each input row, in order.")],
+    out: Annotated[str, typer.Option(metavar="FILE.csv", help="A row for each input row, in order.")],
     model: Annotated[Path | None, typer.Option(metavar="FILE", help="A model from `train` or `learn --out`.")] = None,
     spark: Spark = None,
     follow: Annotated[
@@ -107,7 +107,7 @@ def score(
     _say_scored(out, *counts)
 
 
-def _say_scored(out: Path, rows: int, alarms: int) -> None:
+def _say_scored(out: str | Path, rows: int, alarms: int) -> None:
     say(f"Wrote {counted(rows, 'row')} to {out}, with {counted(alarms, 'alarm')}.")
 
 
@@ -118,7 +118,7 @@ def _sweep(text: str) -> tuple[str, list[Any]]:
     return name.strip(), [int(each) if each.isdecimal() else each for each in _names(values)]
 
 
-def _evaluate_healing(inputs: list[Path], design: str, out: Path | None, as_json: bool, shared: dict[str, Any]) -> None:
+def _evaluate_healing(inputs: list[str], design: str, out: Path | None, as_json: bool, shared: dict[str, Any]) -> None:
     from epitope.outputs import healing
 
     with step_display() as steps:

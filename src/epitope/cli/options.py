@@ -15,10 +15,8 @@ if TYPE_CHECKING:
     from epitope.settings import Settings
 
 Inputs = Annotated[
-    list[Path],
-    typer.Argument(
-        metavar="INPUT...", readable=False, help="Captures, flow logs, folders of them, or - for standard input."
-    ),
+    list[str],  # a `Path` would spoil a URL
+    typer.Argument(metavar="INPUT...", help="Captures, flow logs, folders of them, or - for standard input."),
 ]
 StateFolder = Annotated[
     Path | None,

@@ -25,10 +25,10 @@ def _stages(only: str | None) -> list[Stage]:
 def scan(
     inputs: Inputs,
     out: Annotated[
-        Path | None, typer.Option(metavar="DIR", help="Write the report, incidents, EVE alerts and summary here.")
+        str | None, typer.Option(metavar="DIR", help="Write the report, incidents, EVE alerts and summary here.")
     ] = None,
     flows: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Also write the flows: .parquet, .csv or .jsonl.")
+        str | None, typer.Option(metavar="FILE", help="Also write the flows: .parquet, .csv or .jsonl.")
     ] = None,
     model: Annotated[
         Path | None,
@@ -87,7 +87,7 @@ def scan(
         complain(notice)
     show(terminal.incident_list(result.incidents, MOST_SHOWN), terminal.scan_totals(result.summary))
     if out:
-        say(f"Report: {out / 'report.html'}")
+        say(f"Report: {out.rstrip('/')}/report.html")
     if result.incidents and kept:
         say("Next: `epitope incidents ID` for details, then `epitope confirm ID` or `epitope dismiss ID`.")
     if fail_on and any(incident.severity.rank >= fail_on.rank for incident in result.incidents):
@@ -96,7 +96,7 @@ def scan(
 
 def flows(
     inputs: Inputs,
-    out: Annotated[Path, typer.Option(metavar="FILE", help="A .parquet, .csv or .jsonl file.")],
+    out: Annotated[str, typer.Option(metavar="FILE", help="A .parquet, .csv or .jsonl file.")],
     features: Annotated[
         str, typer.Option(metavar="native|cic|kdd|unsw", help="Our own columns, or those of a public data set.")
     ] = "native",

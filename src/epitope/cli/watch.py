@@ -54,6 +54,9 @@ def watch(
     indicators: Annotated[list[Path] | None, _paths("Indicator lists")] = None,
     defences: Annotated[list[Path] | None, _paths("A firewall's or an IPS's rules")] = None,
     model: Annotated[Path | None, typer.Option(metavar="FILE", help="A model, in place of the state's.")] = None,
+    flows: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="Also write the flows, a Parquet file a minute.")
+    ] = None,
     no_heal: Annotated[bool, typer.Option("--no-heal", help="Change no baseline, pool or signature.")] = False,
     name: Annotated[
         str | None, typer.Option("--name", metavar="NAME", help="What the sensor is called. Default: the host's name.")
@@ -78,12 +81,14 @@ def watch(
     networks = settings_from(None, None, home_net).home_net if home_net else None
     given = Given(config, networks, rules or (), indicators or (), defences or (), model)
     files = [path for path in inputs or () if str(path) != "-"]
+    if flows and flows.resolve() in [path.resolve() for path in files]:
+        raise EpitopeError(f"{flows}: that is one of the inputs; choose another folder for the flows")
     with ExitStack() as stack:
         feeds: list[Feed] = [stack.enter_context(FileFeed(files))] if files else []
         feeds += [StreamFeed()] if len(files) < len(inputs or ()) else []
         feeds += [stack.enter_context(CollectorFeed(netflow))] if netflow else []
         feeds += [stack.enter_context(InterfaceFeed(each, capture_filter)) for each in dict.fromkeys(interfaces or ())]
-        sensor = Sensor(epitope.State(state), feeds, given, name=name, heal=not no_heal, report=_report)
+        sensor = Sensor(epitope.State(state), feeds, given, name=name, heal=not no_heal, flows=flows, report=_report)
         if metrics:
             complain(f"metrics are on port {stack.enter_context(serving_metrics(metrics, sensor.measure))}")
         for number in (signal.SIGTERM, signal.SIGINT):

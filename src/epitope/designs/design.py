@@ -1,7 +1,6 @@
 """A design's TOML file."""
 
 import copy
-import tomllib
 from collections.abc import Iterator
 from dataclasses import dataclass
 from importlib import resources
@@ -10,7 +9,7 @@ from typing import Any, Self
 
 from epitope.designs import analyser  # noqa: F401 (it adds its part)
 from epitope.errors import EpitopeError
-from epitope.files import naming_errors
+from epitope.files import from_toml, read_toml
 from epitope.models.base import Learner
 from epitope.models.parts import build
 from epitope.wording import listed
@@ -34,15 +33,11 @@ class Design:
             return wanted
         if wanted in BUILT_IN:
             return cls.of(
-                str(wanted), tomllib.loads((resources.files(__package__) / f"files/{wanted}.toml").read_text())
+                str(wanted), from_toml((resources.files(__package__) / f"files/{wanted}.toml").read_bytes(), wanted)
             )
         if not Path(wanted).exists():
             raise EpitopeError(f"{wanted}: no such design file; the built-in designs are {listed(BUILT_IN, most=9)}")
-        try:
-            with naming_errors(wanted):
-                return cls.of(str(wanted), tomllib.loads(Path(wanted).read_text(encoding="utf-8-sig")))
-        except (tomllib.TOMLDecodeError, UnicodeDecodeError, RecursionError) as error:
-            raise EpitopeError(f"{wanted}: not valid TOML in UTF-8: {error}") from None
+        return cls.of(str(wanted), read_toml(Path(wanted)))
 
     @classmethod
     def of(cls, source: str, table: dict[str, Any]) -> Self:

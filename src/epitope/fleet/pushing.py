@@ -43,10 +43,9 @@ def queue_everything(db: Connection) -> None:
 
 
 def incident_body(incident: Incident, sample: str) -> dict[str, Any]:
-    fields = incident.to_json()
+    fields = incident.to_stored()
     fields["traffic"] |= {"start": fields.pop("first_seen"), "end": fields.pop("last_seen")}
     fields["evidence"] = {name: value for name, value in incident.evidence.items() if _is_figure(value)}
-    del fields["wireshark_filter"]
     return {"incident": fields, "sample": sample}
 
 

@@ -50,11 +50,15 @@ def _parquet(file: BinaryIO, schema: pl.Schema) -> Iterator[Write]:
                 return queue.put(flows, timeout=0.1)
         sink.result()
 
-    source = register_io_source(pull, schema=schema)
+    def write() -> None:
+        source = register_io_source(pull, schema=schema)
+        try:
+            source.sink_parquet(file, compression="snappy", statistics=False, row_group_size=ROW_GROUP)
+        except pl.exceptions.ComputeError as error:  # which is how it reports a full disk
+            raise OSError(str(error).rpartition("IO error: ")[2]) from None
+
     with ThreadPoolExecutor(1) as thread:
-        sink = thread.submit(
-            lambda: source.sink_parquet(file, compression="snappy", statistics=False, row_group_size=ROW_GROUP)
-        )
+        sink = thread.submit(write)
         try:
             yield push
         finally:

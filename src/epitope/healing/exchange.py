@@ -1,7 +1,6 @@
 """Signatures as a text file, in TOML. docs/healing.md describes the format."""
 
 import math
-import tomllib
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, get_args
@@ -11,6 +10,7 @@ import tomli_w
 from epitope.detect.conditions import BOUNDS, WINDOW_FEATURES, Condition, Subject, Test
 from epitope.detect.signatures import MOST_CONDITIONS, Signature
 from epitope.errors import EpitopeError
+from epitope.files import from_toml
 from epitope.flows.schema import FLOW_SCHEMA
 from epitope.healing.cover import blank
 from epitope.healing.vocabulary import FLOWS, Vocabulary, of_calls
@@ -89,10 +89,7 @@ def from_table(table: Any, origin: str) -> Signature:
 
 
 def from_text(content: bytes, name: str) -> list[Signature]:
-    try:
-        document = tomllib.loads(content.decode("utf-8-sig"))
-    except (tomllib.TOMLDecodeError, UnicodeDecodeError, RecursionError) as error:
-        raise EpitopeError(f"{name}: not valid TOML in UTF-8: {error}") from None
+    document = from_toml(content, name)
     version, tables = document.get("version"), document.get("signature", [])
     if document.get("format") != FORMAT or type(version) is not int or not isinstance(tables, list):
         raise EpitopeError(f'{name}: not a signature file, which starts with format = "{FORMAT}" and a version')

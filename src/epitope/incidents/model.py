@@ -1,7 +1,7 @@
 """An incident. A detector's finding is one too, until ranking has merged, folded and weighed it."""
 
 import hashlib
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any, Self
 
@@ -75,10 +75,13 @@ class Incident:
         return self.traffic.end
 
     def to_json(self) -> dict[str, Any]:
+        return self.to_stored() | {"wireshark_filter": self.traffic.wireshark()}
+
+    def to_stored(self) -> dict[str, Any]:
         fields = {"id": self.id} | {name: value for name, value in vars(self).items() if name != "focus"}
-        traffic = asdict(self.traffic)
+        traffic = dict(vars(self.traffic))
         span = {"first_seen": traffic.pop("start").isoformat(), "last_seen": traffic.pop("end").isoformat()}
-        return fields | span | {"traffic": traffic, "wireshark_filter": self.traffic.wireshark()}
+        return fields | span | {"traffic": traffic}
 
     @classmethod
     def from_json(cls, stored: dict[str, Any]) -> Self:

@@ -1,6 +1,7 @@
 """The feed of NetFlow and IPFIX records that exporters send to a UDP port."""
 
 import socket
+import sys
 import time
 from collections import deque
 from collections.abc import Iterator
@@ -22,6 +23,7 @@ PAIRING_SECONDS = 2  # for the other direction to be exported
 LARGEST_DATAGRAM = 65_535
 BUFFER_BYTES = 16 << 20
 DATAGRAMS_AT_ONCE = 1024
+SO_RXQ_OVFL = 40  # Linux then tells, with a datagram, how many before it found no room; see socket(7)
 
 
 class _TimedPairer(Pairer):
@@ -52,6 +54,8 @@ class CollectorFeed(Feed):
             family, _, _, _, place = socket.getaddrinfo(host, port, type=socket.SOCK_DGRAM)[0]
             self._socket = self.enter_context(socket.socket(family, socket.SOCK_DGRAM))
             self._socket.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, BUFFER_BYTES)
+            if sys.platform == "linux":
+                self._socket.setsockopt(socket.SOL_SOCKET, SO_RXQ_OVFL, 1)
             self._socket.bind(place)
         self.port: int = self._socket.getsockname()[1]
         self._account, self._pairer = self.new_account(), _TimedPairer()
@@ -83,7 +87,8 @@ class CollectorFeed(Feed):
         with suppress(TimeoutError):
             while len(received) < DATAGRAMS_AT_ONCE and (left := until - time.monotonic()) > 0:
                 self._socket.settimeout(left)
-                message, sender = self._socket.recvfrom(LARGEST_DATAGRAM)
+                message, notes, _, sender = self._socket.recvmsg(LARGEST_DATAGRAM, socket.CMSG_SPACE(4))
+                self.dropped = int.from_bytes(notes[0][2], sys.byteorder) if notes else self.dropped
                 received.append((message, sender[0]))
         if len(received) < DATAGRAMS_AT_ONCE:
             self.caught_up = time.monotonic()

@@ -7,6 +7,7 @@ from collections import deque
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from datetime import timedelta
+from pathlib import Path
 from queue import Empty, Queue
 from threading import Thread
 
@@ -16,6 +17,7 @@ from epitope.api.state import State
 from epitope.engine import Verdict
 from epitope.errors import EpitopeError
 from epitope.fleet.sensor import sync
+from epitope.flows.schema import Batch
 from epitope.incidents.model import Incident
 from epitope.incidents.terms import Stage
 from epitope.live import figures
@@ -23,6 +25,7 @@ from epitope.live.announcer import Announcer
 from epitope.live.chores import Chore
 from epitope.live.feed import POLL_SECONDS, Controls, Delivery, Feed
 from epitope.live.files import FileFeed
+from epitope.live.flow_files import FILE_SECONDS, FlowFiles
 from epitope.live.load import Load
 from epitope.live.recorder import Recorder, Unwritten
 from epitope.live.tails import Position
@@ -50,6 +53,7 @@ class Sensor:
         *,
         name: str | None = None,
         heal: bool = True,
+        flows: Path | None = None,
         report: Report = lambda incident, is_stored: None,
     ) -> None:
         """The feeds stay the caller's to close. Sensors that share a state need different names."""
@@ -67,11 +71,14 @@ class Sensor:
         self._wants_everything = self._wants_to_stop = self._is_healing = False
         self._recording = Chore("recording", 1, self._record, runs_last=True)
         self._healing = Chore("healing", 1, self._heal, runs_last=True)
+        self._flow_files = FlowFiles(flows) if flows else None
+        self._writing_flows = Chore("writing flows", FILE_SECONDS, self._write_flows, runs_last=True)
         # In the order in which they stop.
         self.chores = [
             Chore("reloading", 1, self._reload),
             self._recording,
             self._healing,
+            *([self._writing_flows] if flows else []),
             Chore("announcing", POLL_SECONDS, lambda: self.recorder.tell_early() if self._is_healing else None),
             Chore("syslog", POLL_SECONDS, lambda: self.announcer.log(self.updates.current.audience), True),
             Chore("notifying", 0.5, lambda: self.announcer.notify(self.updates.current.audience), True),
@@ -139,7 +146,7 @@ class Sensor:
                 if isinstance(delivery, Delivery):
                     positions = positions if delivery.positions is None else delivery.positions
                     if delivery.batch.frames:
-                        self.watcher.add(delivery.batch)
+                        self._add(delivery.batch)
                         has_news = True
                 else:
                     running, faults = running - 1, faults + ([delivery] if delivery else [])
@@ -152,6 +159,13 @@ class Sensor:
                 positions = None
         self._review(positions, is_last=True)
         return faults
+
+    def _add(self, batch: Batch) -> None:
+        self.watcher.add(batch)
+        if self._flow_files:
+            self._flow_files.add(batch.flows)
+            if self._flow_files.is_due:
+                self._writing_flows.wake()
 
     def _review(self, positions: list[Position] | None, is_last: bool = False) -> None:
         started = time.monotonic()
@@ -204,6 +218,11 @@ class Sensor:
             finally:
                 self._is_healing = False
 
+    def _write_flows(self) -> None:
+        assert self._flow_files
+        self._flow_files.prune(self.updates.current.settings.watch)
+        self._flow_files.write()
+
     def _prune(self) -> None:
         watch = self.updates.current.settings.watch
         self.state.prune(timedelta(days=watch.keep_days) if watch.keep_days else None, int(watch.keep_megabytes * 1e6))
@@ -212,10 +231,12 @@ class Sensor:
         faults = {chore.name: chore.fault for chore in self.chores} | self.updates.faults
         is_warming = self.heals and not self.watcher.loaded.has_pool
         warm_up = self.watcher.healer.warm_up_left(self.watcher.loaded.settings.watch) if is_warming else 0
+        lost_flows = self._flow_files.lost if self._flow_files else 0
         return [
             Measure("failing", "Whether a chore's last try failed", {n: bool(f) for n, f in faults.items()}, "chore"),
             Measure("failures_total", "Tries that failed", {each.name: each.failures for each in self.chores}, "chore"),
             Measure("incidents_lost_total", "Incidents that could neither be stored nor wait", self.recorder.lost),
+            Measure("flows_lost_total", "Flows that could neither be written nor wait", lost_flows),
             Measure("notifications_total", "Messages to people", dict(self.announcer.counts), "outcome"),
             Measure("reloads_total", "Times that new settings or knowledge were taken", self.updates.reloads),
             Measure("review_seconds", "How long the last review took", self.review_seconds),

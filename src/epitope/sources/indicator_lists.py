@@ -112,6 +112,8 @@ def read_list(origin: str, text: str) -> pl.DataFrame:
     try:
         is_json = re.match(r'\s*(\{|\[\s*[{"\]])', text)
         values = pl.Series(list(_json_values(json.loads(text))), dtype=pl.String) if is_json else _from_lines(text)
-    except (ValueError, RecursionError, csv.Error) as error:
+    except RecursionError:
+        raise EpitopeError(f"{origin}: its JSON is nested too deeply") from None
+    except (ValueError, csv.Error) as error:
         raise EpitopeError(f"{origin}: cannot be read as an indicator list: {error}") from None
     return _classified(values)

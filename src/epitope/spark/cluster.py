@@ -22,7 +22,6 @@ Result = TypeVar("Result")
 SCRATCH_VARIABLE = "EPITOPE_SCRATCH"
 ON_THIS_MACHINE = re.compile(r"local((-cluster)?\[.*\])?|spark://(127\.0\.0\.1|localhost):\d+")
 ELSEWHERE = re.compile(r"yarn|\w+://.+")
-URL = re.compile(r"[a-z][a-z0-9+.-]+:/")
 JAVA_CAUSE = re.compile(r"^[\w.: ]*(Exception|Error): .*", re.MULTILINE)
 QUIET = {"spark.ui.enabled": "false", "spark.ui.showConsoleProgress": "false", "spark.log.level": "ERROR"}
 
@@ -107,13 +106,9 @@ def require_spark() -> None:
         raise EpitopeError(f"--spark needs {' and '.join(missing)}")
 
 
-def refuse_urls(*places: Paths | None) -> None:
-    for place in places:
-        for path in [place] if isinstance(place, str | Path) else place or ():
-            if URL.match(str(path)):
-                raise EpitopeError(f"{path}: URLs are not supported; mount the store at one path on every machine")
-            if Path(path) == STANDARD_INPUT:
-                raise EpitopeError("standard input cannot reach the executors; save it to a file")
+def refuse_standard_input(inputs: Paths) -> None:
+    if STANDARD_INPUT in map(Path, [inputs] if isinstance(inputs, str | Path) else inputs):
+        raise EpitopeError("standard input cannot reach the executors; save it to a file")
 
 
 def for_executors(inputs: Sequence[Input]) -> list[Path]:

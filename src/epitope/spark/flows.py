@@ -19,8 +19,9 @@ from epitope.sources.inputs import Paths, Progress
 from epitope.sources.source import Source
 from epitope.sources.tables.flow_rows import VIEWS, looks_across_flows
 from epitope.sources.tables.views.view import View
-from epitope.spark.cluster import Sizes, connected, refuse_urls
+from epitope.spark.cluster import Sizes, connected, refuse_standard_input
 from epitope.spark.shares import Reading, consume_shares
+from epitope.spark.urls import taking_urls
 from epitope.wording import listed
 
 FLOWS_PER_FILE = 1 << 19
@@ -94,6 +95,7 @@ def _write(folder: Path, view: View | None, share: int, batches: Iterable[Batch]
     return parts.files
 
 
+@taking_urls("out")
 def write_flows(
     master: str,
     inputs: Paths,
@@ -107,7 +109,7 @@ def write_flows(
     sizes: Sizes | None = None,
 ) -> int:
     """Write a folder of Parquet files. Returns the number of flows."""
-    refuse_urls(inputs, out)
+    refuse_standard_input(inputs)
     view = _view(features)
     source, reading = Source(inputs, netflow=netflow), Reading(settings or Settings(), workers, netflow, True)
     with publishing(Path(out)) as (folder, kept), connected(master) as cluster:

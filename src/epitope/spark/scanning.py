@@ -18,10 +18,11 @@ from epitope.settings import Settings
 from epitope.sources.inputs import Paths, Progress
 from epitope.sources.source import Source
 from epitope.sources.tables.flow_rows import looks_across_flows
-from epitope.spark.cluster import Cluster, Sizes, connected, fresh_folder, refuse_urls
+from epitope.spark.cluster import Cluster, Sizes, connected, fresh_folder, refuse_standard_input
 from epitope.spark.engines import Counted, CountingEngine, DriverEngine, Recipe
 from epitope.spark.flows import Parts, publishing
 from epitope.spark.shares import Reading, consume_shares
+from epitope.spark.urls import taking_urls
 
 if TYPE_CHECKING:
     from epitope.api.state import State
@@ -52,6 +53,7 @@ def _count(
         return engine.count(parts.passing(batches) if parts else batches, scratch, piles), parts.files if parts else {}
 
 
+@taking_urls("out", "flows")
 def scan(
     master: str,
     inputs: Paths,
@@ -66,7 +68,7 @@ def scan(
     **options: Any,
 ) -> ScanResult:
     """As `epitope.scan`, whose other options it takes. `flows` names a folder of Parquet files."""
-    refuse_urls(inputs, flows, options.get("out"))
+    refuse_standard_input(inputs)
     rule_paths, limits, stack = with_stored(rules, state, "rules"), sizes or Sizes(), ExitStack()
     cluster: Cluster
     engine: DriverEngine

@@ -22,10 +22,11 @@ from epitope.sources.inputs import Input, Paths, Progress, protect
 from epitope.sources.tables.flow_rows import looks_across_flows
 from epitope.sources.tables.rows import Rows
 from epitope.spark import voting
-from epitope.spark.cluster import Cluster, Sizes, connected, for_executors, fresh_folder, refuse_urls
+from epitope.spark.cluster import Cluster, Sizes, connected, for_executors, fresh_folder, refuse_standard_input
 from epitope.spark.pieces import runs, size_of
 from epitope.spark.shares import Reading, consume_shares
 from epitope.spark.shelves import frames, shelving
+from epitope.spark.urls import taking_urls
 
 if TYPE_CHECKING:
     from epitope.api.state import State
@@ -158,6 +159,7 @@ def _shelve_flows(name: str, scratch: Path, share: int, batches: Iterator[Batch]
     return Lane(name, shelf)
 
 
+@taking_urls("out")
 def score(
     master: str,
     inputs: Paths,
@@ -169,7 +171,7 @@ def score(
     sizes: Sizes | None = None,
 ) -> tuple[int, int]:
     """As `epitope.score`. The flows of traffic come in another order."""
-    refuse_urls(inputs, out)
+    refuse_standard_input(inputs)
     source, sizes = Rows(inputs), sizes or Sizes()
     protect(out, [*source.inputs, *([Input(Path(model))] if model else [])])
     judges, files = Judges.of(model, state, source.is_traffic), for_executors(source.inputs)

@@ -14,9 +14,10 @@ from epitope.errors import EpitopeError
 from epitope.files import naming_errors
 from epitope.sources.inputs import Opener, expand
 from epitope.sources.logs.formats import recognise
-from epitope.spark.cluster import Sizes, connected, fresh_folder, refuse_urls
+from epitope.spark.cluster import Sizes, connected, fresh_folder
 from epitope.spark.pieces import runs
 from epitope.spark.scoring import Judges, score_units
+from epitope.spark.urls import is_url
 
 if TYPE_CHECKING:
     from epitope.api.state import State
@@ -52,7 +53,8 @@ def follow(
 
     Started again with the same `out`, it goes on from where it was.
     """
-    refuse_urls(folder, out)
+    if is_url(folder) or is_url(out):
+        raise EpitopeError("--follow takes folders that every machine mounts, and not URLs")
     folder, out, faults = Path(folder).resolve(), Path(out).resolve(), list[EpitopeError]()
     if not folder.is_dir():
         raise EpitopeError(f"{folder}: not a folder; --follow takes the one that a sensor writes its flow files in")

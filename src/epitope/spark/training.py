@@ -15,8 +15,9 @@ from epitope.models.data import Data
 from epitope.models.ensembles import Vote
 from epitope.models.search import Search
 from epitope.sources.inputs import Paths
-from epitope.spark.cluster import Cluster, connected, refuse_urls
+from epitope.spark.cluster import Cluster, connected
 from epitope.spark.mllib import fit_in_mllib
+from epitope.spark.urls import taking_urls
 
 if TYPE_CHECKING:
     from epitope.api.state import State
@@ -72,11 +73,11 @@ def _on_cluster(cluster: Cluster, detect: Search | Vote) -> Learner:
     return replace(detect, candidates=tuple(_in_mllib(cluster, each) for each in detect.candidates))
 
 
+@taking_urls("into")
 def train(
     master: str, inputs: Paths, into: "State | str | Path", *, design: str | Path = "hybrid", **options: Any
 ) -> TrainedDesign:
     """As `epitope.train`, whose other options it takes."""
-    refuse_urls([inputs] if isinstance(inputs, str | Path) else [each for each in inputs if str(each) != "-"])
     chosen = Design.load(design)
     if not isinstance(detect := chosen.detect, Search | Vote):
         raise EpitopeError(

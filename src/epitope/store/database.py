@@ -28,7 +28,7 @@ from epitope.store.tables import REVISION, counters, metadata
 
 FILE_NAME = "epitope.sqlite"
 PATIENCE_SECONDS = 120
-WRITING = ("PRAGMA cache_spill = 50000", "PRAGMA secure_delete = ON", "BEGIN IMMEDIATE")
+WRITING = ("PRAGMA cache_size = 16000", "PRAGMA cache_spill = 50000", "PRAGMA secure_delete = ON", "BEGIN IMMEDIATE")
 READING = ("PRAGMA query_only = ON", "BEGIN")
 SIZES = ("page_count", "freelist_count", "page_size")
 CHANGES = "changes"

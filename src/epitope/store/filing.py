@@ -69,7 +69,7 @@ def _row(incident: Incident, scan: str, silencers: Sequence[Suppression]) -> dic
         "stages": ",".join(sorted(incident.stages)),
         "words": printable(" ".join((*words, *incident.actors, *incident.targets, incident.kind.words)).lower()),
         "labels": _labels(incident, scan),
-        "body": incident.to_json(),
+        "body": incident.to_stored(),
     }
 
 

@@ -93,6 +93,8 @@ def read(origin: str, text: str) -> Firewall:
                 chains[f"{table} {item['name']}"] = Chain([], HOOKS.get(hook, hook), item.get("policy", ACCEPT), family)
             elif kind == "rule":
                 chains[f"{table} {item['chain']}"].rules.append(_rule(item, table, sets.get(table, {})))
-    except (ValueError, KeyError, TypeError, AttributeError, StopIteration, RecursionError) as error:
+    except RecursionError:
+        raise EpitopeError(f"{origin}: its JSON is nested too deeply") from None
+    except (ValueError, KeyError, TypeError, AttributeError, StopIteration) as error:
         raise EpitopeError(f"{origin}: not as `nft -j list ruleset` writes it: {error!r}") from None
     return Firewall(origin, chains)

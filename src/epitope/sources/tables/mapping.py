@@ -1,6 +1,5 @@
 """A column mapping: the file that says which of a table's columns hold which parts of a flow."""
 
-import tomllib
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -8,7 +7,7 @@ from typing import Any
 import polars as pl
 
 from epitope.errors import EpitopeError
-from epitope.files import naming_errors
+from epitope.files import read_toml
 from epitope.flows.schema import SIDES
 from epitope.wording import listed
 
@@ -57,7 +56,6 @@ def _checked(content: dict[str, Any]) -> ColumnMapping:
 
 def read_mapping(path: Path) -> ColumnMapping:
     try:
-        with naming_errors(path):
-            return _checked(tomllib.loads(path.read_text("utf-8-sig")))
+        return _checked(read_toml(path))
     except ValueError as error:
         raise EpitopeError(f"{path}: {error}") from None
