@@ -11,16 +11,21 @@ import shutil
 import time
 from collections.abc import Callable
 from pathlib import Path
+from statistics import median
 
 import epitope
 from epitope import spark
 from epitope.spark.cluster import connected
 
 
-def timed(command: Callable[..., object], *arguments: object) -> float:
-    started = time.perf_counter()
-    command(*arguments)
-    return time.perf_counter() - started
+def timed(command: Callable[..., object], *arguments: object, out: Path | None = None) -> float:
+    """The median of three runs, each with an output of its own."""
+    times = []
+    for number in range(3):
+        started = time.perf_counter()
+        command(*arguments, *([out.with_stem(f"{out.stem}{number}")] if out else []))
+        times.append(time.perf_counter() - started)
+    return median(times)
 
 
 def copies(capture: Path, folder: Path, count: int) -> Path:
@@ -46,8 +51,8 @@ def main() -> None:
             inputs = copies(args.capture, work / "inputs", count)
             races = {
                 "flows": (
-                    timed(epitope.write_flows, inputs, work / "flows.parquet"),
-                    timed(spark.write_flows, args.master, inputs, work / "flows"),
+                    timed(epitope.write_flows, inputs, out=work / "flows.parquet"),
+                    timed(spark.write_flows, args.master, inputs, out=work / "flows"),
                 ),
                 "scan": (timed(epitope.scan, inputs), timed(spark.scan, args.master, inputs)),
             }

@@ -1,12 +1,10 @@
-"""Time each feature view on one capture, beside NFStream's flow statistics if it is installed.
+"""Time each feature view on one capture, beside NFStream's flow statistics.
 
-python benchmarks/views.py CAPTURE [--rounds N]
+python benchmarks/views.py CAPTURE [--rounds N] [--nfstream PYTHON]    # a Python that has NFStream
 """
 
 import argparse
-import sys
 import tempfile
-from importlib.util import find_spec
 from pathlib import Path
 
 from side_by_side import EPITOPE, run_race
@@ -21,6 +19,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("capture")
     parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--nfstream")
     args = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
         out = Path(scratch) / "out"
@@ -28,10 +27,8 @@ def main() -> None:
             f"epitope {view}": [*EPITOPE, "flows", args.capture, "--features", view, "--out", f"{out}/flows.parquet"]
             for view in ("cic", "kdd", "unsw", "native")
         }
-        if find_spec("nfstream"):
-            commands["nfstream"] = [sys.executable, "-c", NFSTREAM, args.capture, f"{out}/flows.csv"]
-        else:
-            print("NFStream is not installed, so it is left out.")
+        if args.nfstream:
+            commands["nfstream"] = [args.nfstream, "-c", NFSTREAM, args.capture, f"{out}/flows.csv"]
         run_race(commands, out, args.rounds)
 
 
