@@ -16,6 +16,8 @@ from numba.core import event
 from numba.extending import register_jitable
 from numpy.typing import NDArray
 
+from epitope.kernels.shortcuts import InnerCompiler, QuickCache
+
 Function = TypeVar("Function", bound=Callable[..., Any])
 Bytes: TypeAlias = NDArray[np.uint8]
 Record: TypeAlias = Any  # one element of a structured array; kernels get it by reference
@@ -23,6 +25,7 @@ Records: TypeAlias = NDArray[Any]
 
 # Without Numba's allocator there is no reference counting, whose atomics cost more than decoding a packet.
 OPTIONS = {"boundscheck": True, "nogil": True, "_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
+INNER_OPTIONS = OPTIONS | {"no_cpython_wrapper": True, "pipeline_class": InnerCompiler}
 KERNEL_PACKAGES = ("kernels", "capture", "protocols", "flows")
 RULE_KERNELS = "rules/screen"  # cached apart, since most runs have no rules
 
@@ -31,12 +34,12 @@ log = logging.getLogger(__name__)
 
 def kernel(function: Function) -> Function:
     """A function that other kernels call. Unlike `njit`, this does not compile again for each literal argument."""
-    return cast(Function, register_jitable(no_cpython_wrapper=True, forceinline=False, **OPTIONS)(function))
+    return cast(Function, register_jitable(forceinline=False, **INNER_OPTIONS)(function))
 
 
 def hot_kernel(function: Function) -> Function:
     """A kernel that runs for every packet, and is merged into its one caller."""
-    return cast(Function, register_jitable(no_cpython_wrapper=True, forceinline=True, **OPTIONS)(function))
+    return cast(Function, register_jitable(forceinline=True, **INNER_OPTIONS)(function))
 
 
 def entry_kernel(function: Function) -> Function:
@@ -44,7 +47,10 @@ def entry_kernel(function: Function) -> Function:
     folder = _cache_folder(RULE_KERNELS) if function.__module__.startswith("epitope.rules.") else _cache_folder()
     theirs, numba.config.CACHE_DIR = numba.config.CACHE_DIR, str(folder)
     try:
-        return cast(Function, numba.njit(cache=folder is not None, **OPTIONS)(function))
+        compiled = numba.njit(**OPTIONS)(function)
+        if folder and not numba.config.DISABLE_JIT:
+            compiled._cache = QuickCache(function)
+        return cast(Function, compiled)
     finally:
         numba.config.CACHE_DIR = theirs
 
@@ -91,7 +97,7 @@ class _CompileNotice(event.Listener):  # type: ignore[misc]
     def on_start(self, compiling: Any) -> None:
         if not self.said and compiling.data["dispatcher"].py_func.__module__.startswith("epitope."):
             self.said = True
-            log.info("First run: compiling kernels, which can take a minute.")
+            log.info("First run: compiling kernels, which can take half a minute.")
 
     def on_end(self, compiling: Any) -> None:
         pass
