@@ -96,3 +96,11 @@ def test_wireshark_filters_show_the_incidents_packets(days, tmp_path):
             check=True,
         )
         assert shown.stdout.count(b"\n") == packets
+
+
+@pytest.mark.parametrize("command", ["signatures list --json", "blocklist --format nftables"])
+def test_output_that_cannot_be_written_is_an_error(command, monkeypatch):
+    monkeypatch.delenv("PYTHONUNBUFFERED", raising=False)
+    with open("/dev/full", "w") as full:
+        done = subprocess.run([sys.executable, "-m", "epitope", *command.split()], stdout=full, stderr=-1, text=True)
+    assert (done.returncode, done.stderr) == (2, "epitope: writing the output: No space left on device\n")

@@ -130,6 +130,7 @@ DROP_BAD, NFT_DROP = f"-A INPUT -s {BAD}/32 -j DROP", [match("ip", "saddr", "@ba
         (iptables(DROP_BAD), True),
         (iptables("-A INPUT -m conntrack --ctstate ESTABLISHED -j ACCEPT", "-A INPUT -i lo -j ACCEPT", DROP_BAD), True),
         (iptables("-A INPUT -p tcp -m multiport --dports 20:25,80 -j own", "-A own -j LOG", "-A own -j REJECT"), True),
+        (iptables(f"-A FORWARD -s {BAD} -j own", "-A own -p tcp -j DROP"), True),
         (iptables("-A INPUT -j own", "-A own -j RETURN", "-A own -j DROP"), False),
         (iptables("-A INPUT -p tcp --dport 22 -j ACCEPT", DROP_BAD), False),
         (iptables("-A INPUT -i eth0 -j ACCEPT", DROP_BAD), False),

@@ -158,3 +158,9 @@ def test_an_update_serves_later_scans_and_a_bad_one_changes_nothing(site, state,
 def test_et_open_loads(corpus):
     rules = load_rules([corpus / "rules/et-open.rules.gz"])
     assert len(rules) > 99 * len(rules.index.refusals) > 0
+
+
+def test_a_rule_with_the_sid_of_an_incident_is_pointed_out(tmp_path, caplog):
+    (tmp_path / "own.rules").write_text(rule('content:"x";', sid=1_990_002))
+    incidents(calls(), rules=tmp_path / "own.rules")
+    assert "the sid 1990002, which a rule has too" in caplog.text

@@ -1,5 +1,6 @@
 import gzip
 import hashlib
+from concurrent.futures import ThreadPoolExecutor
 from random import Random
 
 import pytest
@@ -216,3 +217,16 @@ def test_a_mail_past_the_memory_limit_is_inspected_as_it_stands(monkeypatch):
     turns = b"", b"220 mail ESMTP\r\n", b"EHLO a\r\n", b"250 ok\r\n", b"DATA\r\n", b"354 go\r\n", mail
     matches, limits = run(talk(*turns, port=25), rule('file.data; content:"MZ";'))
     assert (len(matches), limits) == (1, {"rule_messages_cut_for_memory": 1})
+
+
+def test_two_feeds_can_share_one_rule_set():
+    compiled = rule_set(rule('file.data; content:"MZ";'))
+    wire = talk(*[http_request("a"), http_response(b"MZ" + bytes(9000))] * 100)
+
+    def count(paths):
+        return sum(
+            len(batch.frames.get("match", ())) for batch in Source(paths).batches(FlowSettings(), rules=compiled)
+        )
+
+    with saved(wire) as paths, ThreadPoolExecutor(4) as threads:
+        assert list(threads.map(count, [paths] * 16)) == [100] * 16

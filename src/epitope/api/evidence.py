@@ -16,6 +16,7 @@ from epitope.errors import EpitopeError
 from epitope.files import replacing
 from epitope.flows import addresses
 from epitope.kernels.caches import cache_file
+from epitope.outputs.eve import OWN_SIDS
 from epitope.settings import Settings
 from epitope.sources import indicator_lists
 from epitope.sources.inputs import Paths
@@ -43,6 +44,8 @@ def rules_for(given: Paths, state: "State | None", settings: Settings, warn: War
     require_some(rules, paths)
     if refusals := rules.index.refusals:
         warn(f"{counted(len(refusals), 'rule')} refused (see `epitope rules check`); {refusals[0]}")
+    if clashes := [sid for sid in rules.index.sids if sid in OWN_SIDS]:
+        warn(f"eve.json gives incidents the sid {listed(clashes)}, which a rule has too; renumber the rule")
     return rules
 
 

@@ -21,14 +21,21 @@ def main() -> None:
     show_log()
     status = 0
     try:
-        app(prog_name="epitope")
+        try:
+            app(prog_name="epitope")
+        finally:
+            sys.stdout.flush()  # half a blocklist must not pass for a whole one
     except SystemExit as end:
         status = int(end.code or 0)
+    except BrokenPipeError:
+        status = 1
     except EpitopeError as error:
         complain(str(error))
         status = 2
+    except OSError as error:
+        complain(f"{error.filename or 'writing the output'}: {error.strerror or error}")
+        status = 2
     with contextlib.suppress(OSError):
-        sys.stdout.flush()
         sys.stderr.flush()
     # Every file is closed by now. Taking the libraries apart would add a tenth of a second, or wait on an open pipe.
     os._exit(status)

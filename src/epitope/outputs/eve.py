@@ -29,6 +29,7 @@ CATEGORIES = {
     Kind.RULE: "Misc Attack",
     Kind.INDICATOR: "Potentially Bad Traffic",
 }
+OWN_SIDS = range(FIRST_SID, FIRST_SID + len(CATEGORIES))
 TIMESTAMP = "%Y-%m-%dT%H:%M:%S.%f%z"
 ANYWHERE = ("0.0.0.0/0", "::/0")  # an actor may be a MAC or a name
 WITH_PORTS = ("TCP", "UDP", "SCTP")

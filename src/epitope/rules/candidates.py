@@ -68,7 +68,7 @@ class Candidates:
         self._searches: list[tuple[str, Section | None, Find, Find]] = []
         for key, place, patterns in group.searches:
             transformed = next((each for each in rules[place].sections if each.transforms and each.key == key), None)
-            search = patterns.within
+            search = patterns.searcher()
             recall = _remembering(search, key, rules, scope) if key.startswith(RECURRING) else search
             self._searches.append((transformed.buffer if transformed else key, transformed, search, recall))
 

@@ -54,6 +54,7 @@ class Index:
     """All that is slow to work out, and so is cached."""
 
     texts: list[str]  # in the order that rules are tried
+    sids: list[int]
     refusals: list[Refusal]
     disabled: int
     buffers: list[str]
@@ -93,7 +94,8 @@ class RuleSet:
             sum({1 << side for app, side, _ in groups if app == "dns"}),
             any(name in HEADER_BUFFERS for name in buffers),
         )
-        return Index([each.text for each, _ in parsed], refusals, len(found) - len(wanted), buffers, groups, plan)
+        sources, sids = [each.text for each, _ in parsed], [rule.sid for rule in rules]
+        return Index(sources, sids, refusals, len(found) - len(wanted), buffers, groups, plan)
 
     def _parse(self, wanted: list[Statement]) -> tuple[list[tuple[Statement, Rule]], list[Refusal]]:
         """Of two rules with one sid, the higher revision stays."""

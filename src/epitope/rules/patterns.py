@@ -1,5 +1,6 @@
 """Choosing the content that stands for a rule, and seeking many of them at once with Hyperscan."""
 
+from collections.abc import Callable
 from typing import Any, Self
 
 import hyperscan
@@ -33,10 +34,10 @@ def _expression(content: Content) -> bytes:
 
 
 class Patterns:
-    """Numbered patterns. One thread at a time may search with them."""
+    """Numbered patterns."""
 
     def __init__(self, database: Any) -> None:
-        self._database, self._scan = database, database.scan
+        self._database = database
 
     @classmethod
     def of(cls, contents: dict[int, Content]) -> Self:
@@ -52,7 +53,6 @@ class Patterns:
     def from_bytes(cls, stored: bytes) -> Self:
         try:
             database = hyperscan.loadb(stored, hyperscan.HS_MODE_BLOCK)
-            database.scratch = hyperscan.Scratch(database)
         except hyperscan.error as error:
             raise ValueError(error) from None
         return cls(database)
@@ -60,11 +60,16 @@ class Patterns:
     def to_bytes(self) -> bytes:
         return hyperscan.dumpb(self._database)
 
-    def within(self, data: bytes) -> list[int]:
-        """The number of each pattern in `data`."""
-        found: list[int] = []
-        self._scan(data, _note, 0, found)
-        return found
+    def searcher(self) -> Callable[[bytes], list[int]]:
+        """For one thread, since no two may share scratch space. It gives the number of each pattern in some data."""
+        scan, scratch = self._database.scan, hyperscan.Scratch(self._database)
+
+        def within(data: bytes) -> list[int]:
+            found: list[int] = []
+            scan(data, _note, 0, found, scratch)
+            return found
+
+        return within
 
 
 def _note(number: int, start: int, end: int, flags: int, found: list[int]) -> None:

@@ -71,4 +71,5 @@ def restore(folder: Path, backup: Path) -> None:
             except sqlite3.OperationalError as error:
                 raise EpitopeError(f"{path}: {error}") from None
             except sqlite3.DatabaseError:  # so damaged that nothing can be using it
+                path.with_name(f"{FILE_NAME}-journal").unlink(missing_ok=True)  # or it would be played into the new one
                 trial.replace(path)

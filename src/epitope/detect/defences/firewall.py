@@ -34,6 +34,10 @@ class FilterRule:
     is_certain: bool = True  # it has no condition that we cannot judge
     is_possible: bool = True  # it can match a new connection
 
+    @property
+    def names_traffic(self) -> bool:
+        return any(part in ("src", "dest", "port") for part, _ in self.tests)
+
     def require(self, part: str, bounds: Bounds, negated: bool) -> None:
         everything = ALL_ADDRESSES if part in ("src", "dest") else ALL_PORTS
         self.tests.append((part, outside(bounds, everything) if negated else bounds))
@@ -79,7 +83,7 @@ class Firewall:
             ]
             if all(fate.verdict == DROP for fate in fates):
                 rule = fates[-1].rule if fates else None
-                if rule and any(part in ("src", "dest", "port") for part, _ in rule.tests):
+                if rule and rule.names_traffic:
                     return f"{self.origin}, {rule.name}"
                 general.add(chain.hook)
         return f"{self.origin}, by default" if general >= {"input", "forward"} else None
@@ -97,7 +101,7 @@ class Firewall:
             if rule.verdict in (JUMP, GOTO):
                 # A jump that names the traffic stands for the plain drop that it leads to.
                 inner = self._fates(rule.chain, connection, depth + 1)
-                fates = [each if each.rule and each.rule.tests else _Fate(each.verdict, rule) for each in inner]
+                fates = [each if each.rule and each.rule.names_traffic else _Fate(each.verdict, rule) for each in inner]
             goes_on = [fate for fate in fates if rule.verdict == JUMP and fate.verdict == RETURN]
             yield from (fate for fate in fates if fate not in goes_on and (matches or fate.verdict != DROP))
             if matches and not goes_on:
