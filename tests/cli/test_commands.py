@@ -3,6 +3,7 @@ import shutil
 import subprocess
 import sys
 from datetime import datetime
+from pathlib import Path
 from random import Random
 
 import pytest
@@ -101,6 +102,6 @@ def test_wireshark_filters_show_the_incidents_packets(days, tmp_path):
 @pytest.mark.parametrize("command", ["signatures list --json", "blocklist --format nftables"])
 def test_output_that_cannot_be_written_is_an_error(command, monkeypatch):
     monkeypatch.delenv("PYTHONUNBUFFERED", raising=False)
-    with open("/dev/full", "w") as full:
+    with Path("/dev/full").open("w") as full:
         done = subprocess.run([sys.executable, "-m", "epitope", *command.split()], stdout=full, stderr=-1, text=True)
     assert (done.returncode, done.stderr) == (2, "epitope: writing the output: No space left on device\n")

@@ -54,7 +54,7 @@ def _by_baseline(flows: pl.DataFrame, baseline: Baseline) -> pl.DataFrame:
     )
 
 
-class _Scorer:
+class Scorer:
     """The first stage that raises an alarm names it. A row's score is the furthest that it passes any threshold."""
 
     def __init__(self, source: Rows, model: Baseline | TrainedDesign | None, state: "State | None") -> None:
@@ -141,7 +141,7 @@ def score(
         raise EpitopeError(f"{out}: that is the model; choose another name for the output")
     given: Baseline | TrainedDesign | None = load_model(model, TrainedDesign, Baseline) if model else None  # type: ignore[assignment]
     with replacing(Path(out)) as file:
-        for scored in _Scorer(source, given, state).frames(state.settings() if state else Settings()):
+        for scored in Scorer(source, given, state).frames(state.settings() if state else Settings()):
             spreadsheet_safe(scored).write_csv(file, include_header=not rows, datetime_format=TIME_FORMAT)
             rows, alarms = rows + len(scored), alarms + int(scored["attack"].sum())
         if not rows:

@@ -25,7 +25,7 @@ def drawn(flows: pl.DataFrame, most: int) -> pl.DataFrame:
     return flows.bottom_k(most, by=LOT) if len(flows) > most else flows
 
 
-def _in_order(parts: list[pl.DataFrame], most: int) -> pl.DataFrame:
+def in_order(parts: list[pl.DataFrame], most: int) -> pl.DataFrame:
     return drawn(pl.concat([FLOW_SCHEMA.to_frame(), *parts]), most).sort("start", "flow_id")
 
 
@@ -82,11 +82,11 @@ class FlowSamples:
                     own = near.filter(masks[incident.id])
                     own = own if incident.focus is None else own.filter(incident.focus)
                     parts[incident.id] = [detached(drawn(pl.concat([*parts[incident.id], own]), FLOWS_PER_INCIDENT))]
-        return {name: _in_order(found, FLOWS_PER_INCIDENT) for name, found in parts.items()}
+        return {name: in_order(found, FLOWS_PER_INCIDENT) for name, found in parts.items()}
 
     def uniform(self) -> pl.DataFrame:
         """A sample that is the same in any order."""
-        return _in_order(self._lowest, FLOWS_IN_MEMORY // 8)
+        return in_order(self._lowest, FLOWS_IN_MEMORY // 8)
 
     def of_hosts(self, incidents: Sequence[Incident], sampled: Sequence[pl.DataFrame]) -> pl.DataFrame:
         """Some flows, and the earliest others of their clients around the incidents' times."""
@@ -105,12 +105,12 @@ class FlowSamples:
             return FLOW_SCHEMA.to_frame()
         likely = [innocent(flows, incidents) for flows in self._lowest]
         if sum(map(len, likely)) >= most:
-            return _in_order(likely, most)
+            return in_order(likely, most)
         kept, highest = FLOW_SCHEMA.to_frame(), 2**64 - 1
         for flows in self._all():
             kept = drawn(pl.concat([kept, innocent(flows.filter(LOT <= highest).collect(), incidents)]), most)
             highest = kept.select(LOT.max()).item() if len(kept) == most else highest
-        return _in_order([kept], most)
+        return in_order([kept], most)
 
 
 class RecentFlows(FlowSamples):
@@ -128,4 +128,4 @@ class RecentFlows(FlowSamples):
         return min((flows.select(col("start").min()).item() for flows in self._held), default=None)
 
     def outside(self, incidents: Sequence[Incident], most: int) -> pl.DataFrame:
-        return drawn(innocent(_in_order(self._held, 2 * most), incidents), most)
+        return drawn(innocent(in_order(self._held, 2 * most), incidents), most)

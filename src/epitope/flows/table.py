@@ -13,7 +13,7 @@ from epitope.protocols import datagrams, streams
 
 
 @kernel
-def _shard_of(packet: Record) -> int:
+def shard_of(packet: Record) -> int:
     pair = packet.src[0] ^ packet.dest[0] ^ packet.src[1] * GOLDEN ^ packet.dest[1] * GOLDEN
     return pair * GOLDEN >> 48 & SHARDS - 1
 
@@ -169,7 +169,7 @@ def _look_ahead(
     prefetch(packets, index + 4 * LEAD, 2)
     if index + 2 * LEAD < len(packets):
         packet = packets[index + 2 * LEAD]
-        each, bucket = _shard_of(packet), _hash(worker.key, packet) & buckets.shape[1] - 1
+        each, bucket = shard_of(packet), _hash(worker.key, packet) & buckets.shape[1] - 1
         worker.places[(index + 2 * LEAD) % PLACES] = bucket * SHARDS + each
         prefetch(buckets[each], bucket, 1)
     if 0 <= index + LEAD < len(packets):

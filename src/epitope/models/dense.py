@@ -62,7 +62,7 @@ def attack_odds(logits: Array) -> Array:
     return np.logaddexp.reduce(logits[:, 1:], 1) - logits[:, 0]
 
 
-def _last_layer(weights: Array, bias: Array, present: Array, classes: int) -> Layer:
+def last_layer(weights: Array, bias: Array, present: Array, classes: int) -> Layer:
     """scikit-learn gives one output for two classes, and none for a class that it never saw."""
     all_weights, all_bias = np.zeros((len(weights), classes), np.float32), np.full(classes, ABSENT, np.float32)
     all_bias[present] = 0
@@ -70,16 +70,16 @@ def _last_layer(weights: Array, bias: Array, present: Array, classes: int) -> La
     return Layer(all_weights, all_bias)
 
 
-def _scaled(rows: Data) -> tuple[Scaling, Array]:
+def scaled_rows(rows: Data) -> tuple[Scaling, Array]:
     scaling = Scaling.of(rows)
     return scaling, np.ascontiguousarray(scaling.apply(rows.values))
 
 
 def _linear(estimator: Any, data: Data) -> Network:
     rows = two_classes(data)
-    scaling, inputs = _scaled(rows)
+    scaling, inputs = scaled_rows(rows)
     estimator.fit(inputs, rows.labels)
-    return Network(scaling, [_last_layer(estimator.coef_.T, estimator.intercept_, estimator.classes_, data.classes)])
+    return Network(scaling, [last_layer(estimator.coef_.T, estimator.intercept_, estimator.classes_, data.classes)])
 
 
 def _kernel(inputs: Array, landmarks: int, width: float, seed: int) -> tuple[Layer, Array]:
@@ -135,10 +135,10 @@ class Svm(Learner, part="svm"):
         machine = LinearSVC(C=self.cost, dual=False, tol=1e-3, max_iter=50)
         if self.kernel == "linear":
             return _linear(machine, rows)
-        scaling, inputs = _scaled(rows)
+        scaling, inputs = scaled_rows(rows)
         layer, mixing = _kernel(inputs, self.landmarks, self.width, run.seed)
         machine.fit(layer.apply(inputs) @ mixing, rows.labels)
-        last = _last_layer(mixing @ machine.coef_.T, machine.intercept_, machine.classes_, data.classes)
+        last = last_layer(mixing @ machine.coef_.T, machine.intercept_, machine.classes_, data.classes)
         return Network(scaling, [layer, last])
 
 
@@ -153,10 +153,10 @@ class OneClassSvm(Learner, part="one-class-svm"):
     def _fit(self, data: Data, run: Run) -> Network:
         from sklearn.linear_model import SGDOneClassSVM
 
-        scaling, inputs = _scaled(data.normal().sample(MOST_KERNEL_ROWS, run.seed))
+        scaling, inputs = scaled_rows(data.normal().sample(MOST_KERNEL_ROWS, run.seed))
         layer, mixing = _kernel(inputs, self.landmarks, self.width, run.seed)
         machine = SGDOneClassSVM(nu=min(self.outliers, 1), random_state=run.seed).fit(layer.apply(inputs) @ mixing)
-        last = _last_layer(-mixing @ machine.coef_[:, None], machine.offset_, np.arange(2), 2)
+        last = last_layer(-mixing @ machine.coef_[:, None], machine.offset_, np.arange(2), 2)
         return Network(scaling, [layer, last], labelled=False)
 
 
@@ -171,11 +171,11 @@ class Mlp(Learner, part="mlp"):
         from sklearn.neural_network import MLPClassifier
 
         rows = two_classes(data)
-        scaling, inputs = _scaled(rows)
+        scaling, inputs = scaled_rows(rows)
         batch = int(np.clip(len(rows) // 50, 2, 200))
         mlp = MLPClassifier([self.neurons], batch_size=batch, max_iter=self.epochs, random_state=run.seed)
         mlp.fit(inputs, rows.labels)
-        last = _last_layer(mlp.coefs_[1], mlp.intercepts_[1], mlp.classes_, data.classes)
+        last = last_layer(mlp.coefs_[1], mlp.intercepts_[1], mlp.classes_, data.classes)
         return Network(scaling, [Layer(mlp.coefs_[0], mlp.intercepts_[0], "relu"), last])
 
 
@@ -188,7 +188,7 @@ class Elm(Learner, part="elm"):
 
     def _fit(self, data: Data, run: Run) -> Network:
         rows, random = two_classes(data), run.random
-        scaling, inputs = _scaled(rows)
+        scaling, inputs = scaled_rows(rows)
         weights = random.normal(0, 2 / inputs.shape[1] ** 0.5, (inputs.shape[1], self.neurons + 1))
         hidden = Layer(weights, random.normal(size=self.neurons + 1), "sigmoid")
         hidden = replace(hidden, bias=np.append(hidden.bias[1:], 1e3))  # the last neuron is always on, as a bias

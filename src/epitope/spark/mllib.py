@@ -11,7 +11,7 @@ import polars as pl
 
 from epitope.models.base import Learner, Model, Run, two_classes
 from epitope.models.data import LARGEST, Array, Data
-from epitope.models.dense import Logistic, Network, Svm, _last_layer, _scaled
+from epitope.models.dense import Logistic, Network, Svm, last_layer, scaled_rows
 from epitope.models.forests import DecisionTree, RandomForest
 from epitope.models.trees import Tree, Trees
 from epitope.spark.cluster import Cluster, fresh_folder
@@ -62,12 +62,12 @@ def fit_trees(cluster: Cluster, estimator: Any, data: Data) -> tuple[Trees, Any]
 
 def fit_linear(cluster: Cluster, estimator: Any, cost: float, data: Data) -> tuple[Network, Any]:
     rows = two_classes(data)
-    scaling, inputs = _scaled(rows)
+    scaling, inputs = scaled_rows(rows)
     with _table(cluster, inputs, rows.labels) as (table, _):
         # MLlib averages the loss that scikit-learn sums.
         fitted = estimator.setRegParam(1 / (cost * len(rows))).setStandardization(False).setTol(1e-4).fit(table)
     weights, bias = fitted.coefficients.toArray()[:, None], np.array([fitted.intercept])
-    return Network(scaling, [_last_layer(weights, bias, np.arange(2), 2)]), fitted
+    return Network(scaling, [last_layer(weights, bias, np.arange(2), 2)]), fitted
 
 
 def fit_in_mllib(cluster: Cluster, learner: Learner, data: Data, run: Run) -> tuple[Model, Any] | None:

@@ -2,7 +2,7 @@
 
 from epitope.capture.packets import Outcome
 from epitope.flows.records import SHARDS
-from epitope.flows.table import _shard_of
+from epitope.flows.table import shard_of
 from epitope.kernels.hashing import GOLDEN, mix
 from epitope.kernels.jit import Bytes, Record, Records, entry_kernel, kernel
 from epitope.kernels.octets import copy
@@ -14,7 +14,7 @@ PACKETS, BYTES = 0, 1  # the columns of `ends`
 def _lane_of(packet: Record, lanes: int) -> int:
     """`lanes` is a power of two. Up to `SHARDS` of them hold whole shards, so even evictions are the same."""
     finer = mix(GOLDEN, packet.src[0], packet.src[1]) + mix(GOLDEN, packet.dest[0], packet.dest[1])
-    return _shard_of(packet) + SHARDS * (finer >> 24 & 0xFFFFFF) & lanes - 1
+    return shard_of(packet) + SHARDS * (finer >> 24 & 0xFFFFFF) & lanes - 1
 
 
 @entry_kernel

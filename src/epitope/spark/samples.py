@@ -6,7 +6,7 @@ from pathlib import Path
 
 import polars as pl
 
-from epitope.detect.samples import FLOWS_IN_MEMORY, FLOWS_PER_INCIDENT, FlowSamples, _in_order
+from epitope.detect.samples import FLOWS_IN_MEMORY, FLOWS_PER_INCIDENT, FlowSamples, in_order
 from epitope.flows.schema import FLOW_SCHEMA
 from epitope.incidents.model import Incident
 from epitope.spark.cluster import Cluster
@@ -49,7 +49,7 @@ class ClusterSamples(FlowSamples):
 
     def of_incidents(self, incidents: Sequence[Incident]) -> Drawn:
         def merged(first: Drawn, second: Drawn) -> Drawn:
-            return {name: _in_order([first[name], second[name]], FLOWS_PER_INCIDENT) for name in first}
+            return {name: in_order([first[name], second[name]], FLOWS_PER_INCIDENT) for name in first}
 
         if not incidents:
             return {}

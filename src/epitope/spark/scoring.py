@@ -8,7 +8,7 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
-from epitope.api.score import _Scorer
+from epitope.api.score import Scorer
 from epitope.designs.trained import TrainedDesign, load_model
 from epitope.detect.baseline import Baseline
 from epitope.detect.signatures import Signature, Standing
@@ -107,7 +107,7 @@ class Judges:
         source = unit if isinstance(unit, Lane) else Rows(unit)
         path, rows, alarms = fresh_folder(scratch) / "scores.csv", 0, 0
         with replacing(path) as file:
-            for scored in _Scorer(source, self.given, self).frames(self.chosen):  # type: ignore[arg-type]
+            for scored in Scorer(source, self.given, self).frames(self.chosen):  # type: ignore[arg-type]
                 spreadsheet_safe(scored).write_csv(file, include_header=not rows, datetime_format=TIME_FORMAT)
                 rows, alarms = rows + len(scored), alarms + int(scored["attack"].sum())
         return Scored(path, rows, alarms, source.account.warnings if rows else [])
