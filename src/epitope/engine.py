@@ -39,6 +39,7 @@ if TYPE_CHECKING:
 
 NEEDS = {"slices": "flow records", "flows": "flow records", "dns": "DNS records", "login": "login records"}
 DRIFTED, LEAST_DRIFTED = 1 / 3, 5  # the share and the number of known hosts with anomalies
+ROOM_FOR_LOGS = 3  # times the counts in memory, since logs need no flow table
 LEAST_FAMILIAR = 0.2  # the share of flows that must touch a host that the baseline knows
 
 
@@ -162,7 +163,8 @@ class Engine(ExitStack):
                 counts.hits += len(frames["outliers"])
         frames |= {} if Stage.MODEL in self.shed else self._judged(flows)
         with self._timed(Stage.BEHAVIOURS, len(batch.flows)):
-            count_all(self.windows.values(), Batch(frames), self._rows_in_memory)
+            is_of_logs = len(batch.flows) > 0 and batch.flows["source"][0] != "packets"
+            count_all(self.windows.values(), Batch(frames), self._rows_in_memory * (ROOM_FOR_LOGS if is_of_logs else 1))
 
     def _judged(self, flows: pl.DataFrame | None) -> dict[str, pl.DataFrame]:
         if not self._model:

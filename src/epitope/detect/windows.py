@@ -15,7 +15,7 @@ from epitope.sources.threads import ahead
 
 col = pl.col
 ROWS_AT_ONCE = 150_000
-ROWS_IN_MEMORY = 1_000_000  # in all windows together
+ROWS_IN_MEMORY = 700_000  # in all windows together
 PILES = 32
 WEIGHT_CELLS = 1 << 21
 SLIGHT = 2  # records in a group, as each forged source of a flood has
@@ -158,7 +158,7 @@ class Window:
 
     def set_aside(self) -> None:
         if self._parts:
-            counts = pl.concat(self._parts, rechunk=True)
+            counts, self._parts = pl.concat(self._parts, rechunk=True), []
             piles = counts.select(key_of(self._tally.by) // PILES**self._depth % PILES).to_series().cast(pl.UInt8)
             order, ends = piles.to_numpy().argsort(kind="stable"), np.bincount(piles, minlength=PILES).cumsum()
             rows = {pile: own for pile, own in enumerate(np.split(order, ends)) if len(own)}
@@ -167,7 +167,6 @@ class Window:
             if weight := self._tally.weight:
                 added = pl.Series(np.bincount(self._cells(counts), counts[weight].fill_null(0), WEIGHT_CELLS))
                 self._weights = added if self._weights is None else self._weights + added
-        self._parts = []
         self._spills += 1
         self._merging_pays |= self._spills % 8 == 0
 

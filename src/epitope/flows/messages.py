@@ -26,6 +26,7 @@ HELLOS_AT_ONCE = 512  # as many as always fit an outbox
 TLS_VERSIONS = {0x0300: "SSL 3.0", 0x0301: "TLS 1.0", 0x0302: "TLS 1.1", 0x0303: "TLS 1.2", 0x0304: "TLS 1.3"}
 
 # For each kind: the names of its numbers (empty if unused), and of its text fields.
+REPLIES = (Kind.HTTP_RESPONSE, Kind.TLS_SERVER, Kind.CERTIFICATE, Kind.SSH_SERVER)  # they only fill flows' columns
 LAYOUTS: dict[Kind, tuple[tuple[str, ...], tuple[str, ...]]] = {
     Kind.DNS: (("dns_type", "", "size"), ("dns_name",)),
     Kind.DNS_ANSWER: (("dns_type", "", "size", "dns_rcode"), ("dns_name", "addresses")),
@@ -114,7 +115,9 @@ class MessageReader:
             for kind in LAYOUTS:
                 wanted = self._every_message or kind.name.lower() in PROTOCOL_COLUMNS or kind == Kind.LOGIN
                 if wanted and len(rows := mail.messages.take(np.flatnonzero(kinds == kind))):
-                    parts[kind.name.lower()].append(_frame(kind, rows, mail, text, self._every_message))
+                    parts[kind.name.lower()].append(
+                        _frame(kind, rows, mail, text, self._every_message and kind not in REPLIES)
+                    )
         for flow_id in self._handshakes.keys() & ended.tolist() if self._handshakes else ():
             del self._handshakes[flow_id]
         return {name: pl.concat(frames) for name, frames in parts.items()}

@@ -70,4 +70,5 @@ def track_packets(
     from epitope.flows.assembly import BatchAssembler  # Polars loads while the first packets are tracked
 
     assemble = BatchAssembler(every_message=not flows_only).assemble
-    return (assemble(each) if isinstance(each, Output) else each for each in outputs)
+    assembled = (assemble(each) if isinstance(each, Output) else each for each in outputs)
+    return assembled if flows_only or inspection else ahead(assembled, 1)
