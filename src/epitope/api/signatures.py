@@ -9,7 +9,8 @@ import polars as pl
 
 from epitope.api.state import State
 from epitope.detect.conditions import BOUNDS, Subject
-from epitope.detect.samples import POOL_FLOWS, drawn
+from epitope.detect.draws import drawn
+from epitope.detect.samples import POOL_FLOWS
 from epitope.detect.signatures import MOST_CONDITIONS, Signature, Standing
 from epitope.errors import EpitopeError
 from epitope.files import naming_errors

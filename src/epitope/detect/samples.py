@@ -6,6 +6,7 @@ from datetime import datetime, timedelta
 
 import polars as pl
 
+from epitope.detect.draws import LOT, IncidentDraw, drawn
 from epitope.detect.spill import Spill, detached
 from epitope.flows.schema import FLOW_SCHEMA
 from epitope.incidents.model import Incident
@@ -13,16 +14,10 @@ from epitope.incidents.model import Incident
 col = pl.col
 FLOWS_IN_MEMORY = 1 << 16
 MOST_ALIKE = 8192  # per batch, so that a flood does not fill the disk
-FLOWS_PER_INCIDENT = 500
-MOST_PARTS = 16
+MOST_PARTS, FEW = 16, 4
 MOST_IN_CONTEXT, LEAD_IN = 40_000, timedelta(minutes=1)
 POOL_FLOWS = 100_000
-LOT = col("flow_id").hash()  # taking the lowest lots gives the same sample in any order
 ALIKE = ("dest_ip", "dest_port", "proto", "state")
-
-
-def drawn(flows: pl.DataFrame, most: int) -> pl.DataFrame:
-    return flows.bottom_k(most, by=LOT) if len(flows) > most else flows
 
 
 def in_order(parts: list[pl.DataFrame], most: int) -> pl.DataFrame:
@@ -36,7 +31,12 @@ def _during(flows: pl.DataFrame, incidents: Sequence[Incident]) -> list[Incident
 
 
 def innocent(flows: pl.DataFrame, incidents: Sequence[Incident]) -> pl.DataFrame:
-    return flows.filter(~pl.any_horizontal(False, *(each.traffic.flows() for each in _during(flows, incidents))))
+    """The largest incidents go first, since they may leave few flows for the others to look at."""
+    current = sorted(_during(flows, incidents), key=lambda each: -each.flows)
+    for some in (current[:FEW], current[FEW:]):
+        if some and len(flows):
+            flows = flows.filter(~pl.any_horizontal(each.traffic.flows() for each in some))
+    return flows
 
 
 class FlowSamples:
@@ -68,21 +68,10 @@ class FlowSamples:
         yield from self._spill.get(0)
 
     def of_incidents(self, incidents: Sequence[Incident]) -> dict[str, pl.DataFrame]:
-        parts: dict[str, list[pl.DataFrame]] = {incident.id: [] for incident in incidents}
-        hosts = list({host for each in incidents for host in each.traffic.clients or each.traffic.servers})
+        draw = IncidentDraw(incidents)
         for flows in self._all() if incidents else ():
-            is_near = flows.select(col("src_ip").is_in(hosts) | col("dest_ip").is_in(hosts)).collect().to_series()
-            if not is_near.any():
-                continue
-            near = flows.collect().filter(is_near)
-            current = _during(near, incidents)
-            masks = near.select(each.traffic.flows().alias(each.id) for each in current)
-            for incident in current:
-                if masks[incident.id].any():
-                    own = near.filter(masks[incident.id])
-                    own = own if incident.focus is None else own.filter(incident.focus)
-                    parts[incident.id] = [detached(drawn(pl.concat([*parts[incident.id], own]), FLOWS_PER_INCIDENT))]
-        return {name: in_order(found, FLOWS_PER_INCIDENT) for name, found in parts.items()}
+            draw.offer(flows)
+        return draw.samples()
 
     def uniform(self) -> pl.DataFrame:
         """A sample that is the same in any order."""

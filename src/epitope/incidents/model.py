@@ -79,7 +79,7 @@ class Incident:
 
     def to_stored(self) -> dict[str, Any]:
         fields = {"id": self.id} | {name: value for name, value in vars(self).items() if name != "focus"}
-        traffic = dict(vars(self.traffic))
+        traffic = {name: getattr(self.traffic, name) for name in Traffic.__dataclass_fields__}
         span = {"first_seen": traffic.pop("start").isoformat(), "last_seen": traffic.pop("end").isoformat()}
         return fields | span | {"traffic": traffic}
 

@@ -3,6 +3,7 @@
 import re
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
+from functools import cached_property
 
 import polars as pl
 
@@ -42,6 +43,11 @@ class Traffic:
         return self._between("src_ip", "dest_ip", "dest_port") | self._between("dest_ip", "src_ip", "src_port")
 
     def flows(self) -> pl.Expr:
+        return self._flows
+
+    @cached_property
+    def _flows(self) -> pl.Expr:
+        """Kept, since building it takes longer than running it on a batch."""
         # A victim of reflection is the client of flows that it never began.
         reflected = (col("state") == "unsolicited") & self._between("dest_ip", "src_ip", "src_port")
         matches = (self._between("src_ip", "dest_ip", "dest_port") | reflected) & (col("end") >= self.start)

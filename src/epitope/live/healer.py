@@ -6,7 +6,8 @@ from datetime import datetime, timedelta
 
 import polars as pl
 
-from epitope.detect.samples import POOL_FLOWS, drawn, innocent
+from epitope.detect.draws import drawn
+from epitope.detect.samples import POOL_FLOWS, innocent
 from epitope.detect.spill import detached
 from epitope.engine import Verdict
 from epitope.flows.schema import FLOW_SCHEMA

@@ -10,7 +10,7 @@ from threading import Lock
 import polars as pl
 
 from epitope.api.state import State
-from epitope.detect.samples import FLOWS_PER_INCIDENT, drawn
+from epitope.detect.draws import FLOWS_PER_INCIDENT, drawn
 from epitope.detect.spill import detached
 from epitope.engine import Verdict
 from epitope.errors import EpitopeError

@@ -6,7 +6,8 @@ from pathlib import Path
 
 import polars as pl
 
-from epitope.detect.samples import FLOWS_IN_MEMORY, FLOWS_PER_INCIDENT, FlowSamples, in_order
+from epitope.detect.draws import FLOWS_PER_INCIDENT
+from epitope.detect.samples import FLOWS_IN_MEMORY, FlowSamples, in_order
 from epitope.flows.schema import FLOW_SCHEMA
 from epitope.incidents.model import Incident
 from epitope.spark.cluster import Cluster

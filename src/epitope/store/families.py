@@ -7,7 +7,7 @@ from typing import Literal
 import polars as pl
 from sqlalchemy import Connection
 
-from epitope.detect.samples import LOT, drawn
+from epitope.detect.draws import LOT, drawn
 from epitope.errors import EpitopeError
 from epitope.flows.schema import FLOW_SCHEMA
 from epitope.store.rows import learned_content, packed, put, unpacked

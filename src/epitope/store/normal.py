@@ -10,8 +10,9 @@ import polars as pl
 from sqlalchemy import Connection
 
 from epitope.detect.baseline import LEAST_FLOWS, Baseline, load_baseline
+from epitope.detect.draws import LOT, drawn
 from epitope.detect.opinions import Opinions
-from epitope.detect.samples import LOT, POOL_FLOWS, drawn
+from epitope.detect.samples import POOL_FLOWS
 from epitope.flows.schema import FLOW_SCHEMA
 from epitope.incidents.model import Incident
 from epitope.incidents.terms import Status
