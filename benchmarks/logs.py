@@ -2,7 +2,8 @@
 
 python benchmarks/logs.py CONN_LOG... [--rows N] [--sites N] [--keep FILE]
 
-Each site's copy has its own addresses. Further copies follow in time, so more rows make a longer log.
+Each site's copy has its own addresses. Further copies follow in time, so more rows make a longer log. Their clients
+have new addresses too, or each contact, repeated to the second, would be a beacon.
 """
 
 import argparse
@@ -30,15 +31,17 @@ def read_log(paths: list[Path]) -> tuple[str, pl.DataFrame]:
     return fields, pl.read_csv(io.StringIO(text), new_columns=fields.split()[1:], infer_schema=False, **options)
 
 
-def moved(name: str) -> pl.Expr:
-    """An IPv4 address with its site's number added to the third byte."""
-    parts = pl.col(name).str.extract_groups(r"^(\d+\.\d+\.)(\d+)(\.\d+)$").struct
-    return pl.coalesce(pl.concat_str(parts[0], (parts[1].cast(int) + pl.col("site")) % 256, parts[2]), name).alias(name)
+def moved(name: str, turn: int, busiest: str) -> pl.Expr:
+    """An IPv4 address with its site's number added to the third byte and, but for the busiest, `turn` to the last."""
+    parts = pl.col(name).str.extract_groups(r"^(\d+\.\d+)\.(\d+)\.(\d+)$").struct
+    third, last = parts[1].cast(int) + pl.col("site"), parts[2].cast(int) + turn * (pl.col(name) != busiest)
+    return pl.coalesce(pl.concat_str(parts[0], third % 256, last % 256, separator="."), name).alias(name)
 
 
 def write_log(paths: list[Path], out: Path, count: int, sites: int) -> None:
     fields, rows = read_log(paths)
     rows = rows.with_columns(pl.col("ts").cast(float))
+    busiest = rows["id.resp_h"].mode()[0]
     span, turn = rows["ts"].max() - rows["ts"].min(), 0
     with out.open("w") as file:
         file.write(f"#separator \\x09\n{fields}\n")
@@ -46,8 +49,8 @@ def write_log(paths: list[Path], out: Path, count: int, sites: int) -> None:
             for part in rows.iter_slices(ROWS_AT_ONCE // sites):
                 copies = part.join(pl.DataFrame({"site": range(sites)}), how="cross", maintain_order="left").head(count)
                 copies = copies.with_columns(
-                    moved("id.orig_h"),
-                    moved("id.resp_h"),
+                    moved("id.orig_h", turn, busiest),
+                    moved("id.resp_h", 0, busiest),
                     ts=pl.col("ts") + turn * span + 1.37 * pl.col("site"),
                     uid=pl.format("{}{}x{}", "uid", "site", pl.lit(turn)),
                 )

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable
 from datetime import timedelta
+from itertools import product
 
 from epitope.incidents.model import Incident
 from epitope.incidents.terms import Kind, Stage
@@ -11,6 +12,7 @@ NEAR = timedelta(seconds=30)
 PROBING = (Kind.PORT_SCAN, Kind.HOST_SWEEP)
 # Only these are looked up by target too: an exposed server is the target of thousands of findings.
 KNOWN_BY_TARGET = (Kind.FLOOD, Kind.SLOW_HTTP, Kind.DNS_TUNNEL, Kind.LEARNED)
+ABSORBED = {Kind.ANOMALY: 2, Kind.LEARNED: 1}  # each by any kind that is lower
 RHYTHMIC = (Kind.PORT_SCAN, Kind.FLOOD, Kind.SLOW_HTTP, Kind.PASSWORD_GUESSING, Kind.DNS_TUNNEL)  # can pass for beacons
 
 
@@ -61,8 +63,7 @@ def _absorbs(named: Incident, finding: Incident) -> bool:
     """Whether a signature's hits or an anomaly are only another view of a named activity."""
     if finding.kind == Kind.ANOMALY and named.kind != Kind.ANOMALY and _is_reaction_traffic(finding, named):
         return True
-    order = {Kind.ANOMALY: 2, Kind.LEARNED: 1}
-    return order.get(finding.kind, 0) > order.get(named.kind, 0) and same_traffic(finding, named)
+    return ABSORBED.get(finding.kind, 0) > ABSORBED.get(named.kind, 0) and same_traffic(finding, named)
 
 
 def _is_reaction_traffic(finding: Incident, cause: Incident) -> bool:
@@ -71,16 +72,20 @@ def _is_reaction_traffic(finding: Incident, cause: Incident) -> bool:
 
 
 def group(findings: list[Incident]) -> list[Incident]:
-    by_host: dict[str, list[Incident]] = defaultdict(list)
+    by_host: dict[tuple[str, bool], list[Incident]] = defaultdict(
+        list
+    )  # beacons apart: they are many, and explain none
     for finding in findings:
         if finding.kind not in (Kind.ANOMALY, Kind.RULE, Kind.INDICATOR):
             for host in {*finding.actors, *(finding.targets if finding.kind in KNOWN_BY_TARGET else ())}:
-                by_host[host].append(finding)
+                by_host[host, finding.kind == Kind.BEACON].append(finding)
 
     def neighbours(finding: Incident) -> list[Incident]:
         if finding.kind in PROBING:  # nothing explains or absorbs these
             return []
-        near = {each.id: each for host in (*finding.actors, *finding.targets) for each in by_host[host]}
+        kinds = (False, True) if finding.kind in ABSORBED else (False,)
+        keys = product((*finding.actors, *finding.targets), kinds)
+        near = {each.id: each for key in keys for each in by_host.get(key, ())}
         return [each for each in near.values() if each is not finding]
 
     def is_explained(finding: Incident) -> bool:
@@ -88,7 +93,7 @@ def group(findings: list[Incident]) -> list[Incident]:
         return _is_mostly_probes(finding, others) or any(_is_explained_by(finding, other) for other in others)
 
     dropped = {each.id for each in findings if is_explained(each)}
-    for finding in sorted(findings, key=lambda each: Stage.LEARNED in each.stages):
+    for finding in sorted((e for e in findings if e.kind in ABSORBED), key=lambda each: Stage.LEARNED in each.stages):
         named = next((each for each in neighbours(finding) if each.id not in dropped and _absorbs(each, finding)), None)
         if named:
             dropped.add(finding.id)
