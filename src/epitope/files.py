@@ -1,6 +1,7 @@
 """Writing files whole or not at all, reading TOML, and naming the file when either fails."""
 
 import os
+import re
 import secrets
 import shutil
 import tomllib
@@ -10,6 +11,16 @@ from pathlib import Path
 from typing import Any, BinaryIO
 
 from epitope.errors import EpitopeError
+
+
+def is_url(place: object) -> bool:
+    return isinstance(place, str) and bool(re.match(r"[a-z][a-z0-9+.-]+:/", place))
+
+
+def refuse_url(out: str | Path) -> None:
+    """Or it would quietly become a folder here."""
+    if is_url(str(out)):
+        raise EpitopeError(f"{out}: only --spark writes to a URL")
 
 
 @contextmanager
@@ -25,6 +36,7 @@ def naming_errors(path: object) -> Iterator[None]:
 @contextmanager
 def replacing(path: Path) -> Iterator[BinaryIO]:
     """A file that takes the place of `path` only if the block succeeds."""
+    refuse_url(path)
     partial = path.with_name(f".{path.name}.{secrets.token_hex(4)}.partial")
     with naming_errors(path):
         if path.exists() and not path.is_file():

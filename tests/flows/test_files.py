@@ -51,3 +51,10 @@ def test_registrable_domains():
     assert pl.DataFrame({"n": list(domains)}).select(registrable_domain(pl.col("n"))).to_series().to_list() == list(
         domains.values()
     )
+
+
+def test_a_url_is_not_taken_for_a_local_folder(days, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    with pytest.raises(epitope.EpitopeError, match="only --spark writes to a URL"):
+        epitope.write_flows(days / "tuesday.pcap", "s3a://bucket/flows.parquet")
+    assert list(tmp_path.iterdir()) == []

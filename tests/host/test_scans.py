@@ -47,3 +47,9 @@ def test_a_host_finding_confirms_that_hosts_network_anomaly(taught, tmp_path):
         return found.severity != "low", "confirmed_by" in found.evidence
 
     assert (network_anomaly("10.0.0.22"), network_anomaly("10.0.0.21")) == ((False, False), (True, True))
+
+
+def test_a_trace_with_bare_carriage_returns_is_refused_by_name(tmp_path):
+    (tmp_path / "trace").write_bytes(as_audit(serving(0)).replace("\n", "\r").encode())
+    with pytest.raises(epitope.EpitopeError, match="trace: its lines end in a bare carriage return"):
+        epitope.learn_host(tmp_path / "trace", tmp_path / "model")

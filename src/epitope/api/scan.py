@@ -17,7 +17,7 @@ from epitope.detect.samples import POOL_FLOWS
 from epitope.detect.spill import Spill
 from epitope.engine import Engine, Verdict
 from epitope.errors import EpitopeError
-from epitope.files import naming_errors
+from epitope.files import naming_errors, refuse_url
 from epitope.flows.files import flow_writer
 from epitope.flows.schema import Batch
 from epitope.incidents.model import Incident
@@ -112,6 +112,7 @@ def scan(
         state, source.account.warn, model, indicators if Stage.INDICATORS in only else None, defences
     )
     if out:
+        refuse_url(out)
         with naming_errors(out):
             Path(out).mkdir(parents=True, exist_ok=True)
     with parts[1](settings, knowledge, only) as engine:

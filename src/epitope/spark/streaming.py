@@ -11,13 +11,12 @@ from typing import TYPE_CHECKING, Any
 from urllib.parse import unquote, urlsplit
 
 from epitope.errors import EpitopeError
-from epitope.files import naming_errors
+from epitope.files import is_url, naming_errors
 from epitope.sources.inputs import Opener, expand
 from epitope.sources.logs.formats import recognise
 from epitope.spark.cluster import Sizes, connected, fresh_folder
 from epitope.spark.pieces import runs
 from epitope.spark.scoring import Judges, score_units
-from epitope.spark.urls import is_url
 
 if TYPE_CHECKING:
     from epitope.api.state import State
@@ -86,7 +85,8 @@ def follow(
         writer = writer.option("checkpointLocation", f"file://{out}/.checkpoint")
         query = writer.trigger(processingTime=f"{POLL_SECONDS} seconds").start()
         try:
-            while not (stop and stop.is_set()) and not query.awaitTermination(POLL_SECONDS):
+            # The wait is Python's, since an interrupt in a call to Java prints a stack trace.
+            while not (stop or Event()).wait(POLL_SECONDS) and not query.awaitTermination(0.001):
                 pass
         finally:
             query.stop()

@@ -1,21 +1,16 @@
 """Inputs and outputs on any of Spark's file systems. Python cannot read those, so they are copied via scratch."""
 
 import inspect
-import re
 from collections.abc import Callable
 from functools import wraps
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
 from epitope.errors import EpitopeError
+from epitope.files import is_url
 from epitope.spark.cluster import Cluster, connected, fresh_folder
 
 Command = TypeVar("Command", bound=Callable[..., Any])
-URL = re.compile(r"[a-z][a-z0-9+.-]+:/")
-
-
-def is_url(place: object) -> bool:
-    return isinstance(place, str) and bool(URL.match(place))
 
 
 class _Transfers:

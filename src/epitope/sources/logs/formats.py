@@ -6,7 +6,7 @@ from epitope.errors import EpitopeError
 from epitope.sources.inputs import Input
 from epitope.sources.logs import argus, eve, flow_files, nfdump, zeek
 from epitope.sources.logs.format import Format
-from epitope.sources.logs.text import head_lines
+from epitope.sources.logs.text import BARE_RETURNS, head_lines
 
 
 def log_format(source: Input, head: bytes) -> Format | None:
@@ -17,7 +17,7 @@ def log_format(source: Input, head: bytes) -> Format | None:
         raise EpitopeError(f"{source}: nfdump's binary format; convert it with `{command}`")
     lines = head_lines(head)
     if b"\r" in head and b"\n" not in head and lines[0].replace("\r", "").replace("\t", "").isprintable():
-        raise EpitopeError(f"{source}: its lines end in a bare carriage return; save it with LF or CRLF")
+        raise EpitopeError(f"{source}: {BARE_RETURNS}")
     for module in (eve, flow_files, argus, nfdump, zeek):
         if found := module.recognise(lines):
             return found

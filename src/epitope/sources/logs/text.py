@@ -13,6 +13,7 @@ from epitope.sources.inputs import Stream
 col = pl.col
 LONGEST_LINE = 16 << 20
 MOST_TITLE_LINES = 30
+BARE_RETURNS = "its lines end in a bare carriage return; save it with LF or CRLF"
 SEPARATORS = "\t,;|"
 _PUNCTUATION = bytes(byte for byte in range(128) if not chr(byte).isalnum())
 
@@ -33,6 +34,8 @@ def blocks(stream: Stream, size: int) -> Iterator[tuple[int, bytes]]:
         if block:
             yield line, block
             line += block.count(b"\n")
+    if line == 1 and b"\r" in rest.strip():
+        raise EpitopeError(BARE_RETURNS)
     if rest:
         yield line, rest + b"\n"
 
